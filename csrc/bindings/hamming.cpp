@@ -1,0 +1,3 @@
+#include "bindings/bindings.hpp"
+
+void pylann::bindings::bind_hamming(py::module_&) {}

@@ -1,0 +1,180 @@
+"""The activation functions. A new one is one entry in `_TABLE`."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from pylann.errors import PylannError, UnsupportedModel
+
+Curve = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Activation:
+    """A function φ, with what the LANN method needs to know of it.
+
+    Attributes:
+        function: φ, elementwise. It keeps the array's type of float.
+        slope: φ′, from the left where there is a kink.
+        inflections: where the curvature changes sign, apart from 0.
+        kinks: the breakpoints of a φ that is piecewise linear already; None for a curve.
+        squash: s, such that tanh(s·z) is the bounded curve whose output range is cut into cells.
+        output_range: set where φ is that curve, stretched onto this range.
+        kind, parameters: the entry in the table, and its arguments.
+    """
+
+    function: Curve
+    slope: Curve
+    inflections: tuple[float, ...] = ()
+    kinks: tuple[float, ...] | None = None
+    squash: float = 0.5
+    output_range: tuple[float, float] | None = None
+    kind: str = ""
+    parameters: tuple[float, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """Such as "tanh" or "leaky_relu(0.2)". Default parameters are left out."""
+        if self.parameters == _defaults(self.kind):
+            return self.kind
+        return f"{self.kind}({', '.join(map(repr, self.parameters))})"
+
+
+def _sigmoid(z: Any) -> Any:
+    with np.errstate(over="ignore"):
+        denominator = np.exp(-z)
+    denominator += 1
+    return 1 / denominator
+
+
+def _sigmoid_slope(z: Any) -> Any:
+    small = np.exp(-abs(z))
+    return small / (1 + small) ** 2
+
+
+def _step(z: Any, at: float = 0.0) -> Any:
+    return (z > at).astype(z.dtype)
+
+
+def _normal_cdf(z: Any) -> Any:
+    from scipy.special import ndtr
+
+    return ndtr(z)
+
+
+def _softplus(beta: float = 1.0) -> Activation:
+    if beta <= 0:
+        raise PylannError(f"softplus needs a beta above 0, not {beta}")
+    return Activation(
+        lambda z: np.maximum(z, 0) + np.log(1 + np.exp(-beta * abs(z))) / beta,
+        lambda z: _sigmoid(beta * z),
+        squash=beta / 2,
+    )
+
+
+def _elu(alpha: float = 1.0) -> Activation:
+    return Activation(
+        lambda z: np.maximum(z, 0) + alpha * (np.exp(np.minimum(z, 0)) - 1),
+        lambda z: np.where(z > 0, 1, alpha * np.exp(np.minimum(z, 0))),
+    )
+
+
+def _silu() -> Activation:
+    inflection = 2.3993572805154675  # z·tanh(z/2) = 2
+    return Activation(
+        lambda z: z * _sigmoid(z),
+        lambda z: _sigmoid(z) + z * _sigmoid_slope(z),
+        inflections=(-inflection, inflection),
+    )
+
+
+def _gelu() -> Activation:
+    return Activation(
+        lambda z: z * _normal_cdf(z),
+        lambda z: _normal_cdf(z) + z * np.exp(-z * z / 2) / math.sqrt(2 * math.pi),
+        inflections=(-math.sqrt(2), math.sqrt(2)),
+    )
+
+
+def _gelu_tanh() -> Activation:
+    linear = 2 * math.sqrt(2 / math.pi)
+    cubic = 0.044715 * linear
+    inflection = 1.4185040087908283
+
+    def logit(z: Any) -> Any:
+        return z * (linear + cubic * z * z)
+
+    return Activation(
+        lambda z: z * _sigmoid(logit(z)),
+        lambda z: _sigmoid(logit(z)) + z * _sigmoid_slope(logit(z)) * (linear + 3 * cubic * z * z),
+        inflections=(-inflection, inflection),
+    )
+
+
+def _leaky_relu(slope: float = 0.01) -> Activation:
+    return Activation(
+        lambda z: np.maximum(z, 0) + slope * np.minimum(z, 0),
+        lambda z: _step(z) + slope * (1 - _step(z)),
+        kinks=(0.0,),
+    )
+
+
+def _hardtanh(low: float = -1.0, high: float = 1.0) -> Activation:
+    if low >= high:
+        raise PylannError(f"hardtanh needs its low end below its high end, not {low} and {high}")
+    return Activation(
+        lambda z: np.clip(z, low, high),
+        lambda z: _step(z, low) - _step(z, high),
+        kinks=(low, high),
+    )
+
+
+_TABLE: dict[str, Callable[..., Activation]] = {
+    "tanh": lambda: Activation(
+        np.tanh, lambda z: 4 * _sigmoid_slope(2 * z), squash=1.0, output_range=(-1.0, 1.0)
+    ),
+    "sigmoid": lambda: Activation(_sigmoid, _sigmoid_slope, output_range=(0.0, 1.0)),
+    "softplus": _softplus,
+    "elu": _elu,
+    "silu": _silu,
+    "gelu": _gelu,
+    "gelu_tanh": _gelu_tanh,
+    "relu": lambda: Activation(lambda z: np.maximum(z, 0), _step, kinks=(0.0,)),
+    "leaky_relu": _leaky_relu,
+    "hardtanh": _hardtanh,
+}
+_ALIASES = {"logistic": "sigmoid", "swish": "silu", "leakyrelu": "leaky_relu"}
+_SYNTAX = re.compile(r"([\w-]+)\s*(?:\((.*)\))?")
+
+
+def _defaults(kind: str) -> tuple[float, ...]:
+    return _TABLE[kind].__defaults__ or ()
+
+
+def activation_named(name: str) -> Activation:
+    """The activation of a name such as "tanh", "SiLU" or "hardtanh(0, 6)"."""
+    if not isinstance(name, str):
+        raise PylannError(f'an activation is given by its name, such as "tanh", not as {name!r}')
+    return _parse(name)
+
+
+@lru_cache(maxsize=256)
+def _parse(name: str) -> Activation:
+    match = _SYNTAX.fullmatch(name.strip().lower())
+    kind = match[1].replace("-", "_") if match else ""
+    kind = _ALIASES.get(kind, kind)
+    if not match or kind not in _TABLE:
+        raise UnsupportedModel(f"unknown activation {name!r}: choose from {', '.join(_TABLE)}")
+    defaults = _defaults(kind)
+    try:
+        parameters = tuple(map(float, match[2].split(","))) if match[2] else defaults
+    except ValueError:
+        parameters = (math.nan,)
+    if len(parameters) != len(defaults) or not all(map(math.isfinite, parameters)):
+        raise PylannError(f"cannot read {name!r}: {kind} takes {len(defaults)} finite parameter(s)")
+    return replace(_TABLE[kind](*parameters), kind=kind, parameters=parameters)

@@ -1,0 +1,30 @@
+"""`pylann info`."""
+
+import click
+
+from pylann import kernels
+from pylann.cli.options import json_option
+from pylann.cli.output import print_json, print_table
+from pylann.version import __version__
+
+
+@click.command("info")
+@json_option
+def command(as_json: bool) -> None:
+    """Show the back ends, instruction set and threads."""
+    chosen = kernels.select()
+    facts = {
+        "version": __version__,
+        "backend": chosen.name,
+        "backends": kernels.backends(),
+        "instruction_set": chosen.instruction_set,
+        "instruction_sets": list(kernels.instruction_sets()),
+        "threads": kernels.thread_count(),
+    }
+    if as_json:
+        print_json(facts)
+        return
+    print_table(
+        (name.replace("_", " "), ", ".join(value) or "none" if isinstance(value, list) else value)
+        for name, value in facts.items()
+    )

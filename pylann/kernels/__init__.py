@@ -1,0 +1,16 @@
+"""The one door to compiled code."""
+
+from pylann.kernels.backend import Backend, backends, instruction_sets, select
+from pylann.kernels.protocol import Kernels
+from pylann.kernels.threads import run_tasks, single_threaded_blas, thread_count
+
+__all__ = [
+    "Backend",
+    "Kernels",
+    "backends",
+    "instruction_sets",
+    "run_tasks",
+    "select",
+    "single_threaded_blas",
+    "thread_count",
+]

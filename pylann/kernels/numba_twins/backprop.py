@@ -1,0 +1,3 @@
+"""Numba twin of csrc/cpu/backprop.cpp."""
+
+__all__: list[str] = []

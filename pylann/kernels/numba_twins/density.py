@@ -1,0 +1,3 @@
+"""Numba twin of csrc/cpu/density.cpp."""
+
+__all__: list[str] = []

@@ -1,0 +1,14 @@
+"""What every back end provides.
+
+Kernels take plain C-contiguous arrays, make no decisions, run serially and release the GIL.
+"""
+
+from typing import Protocol
+
+from pylann.kernels.protocol.backprop import BackpropKernels
+from pylann.kernels.protocol.hamming import HammingKernels
+from pylann.kernels.protocol.lann import LannKernels
+
+
+class Kernels(LannKernels, HammingKernels, BackpropKernels, Protocol):
+    """All the hot loops. A back end is a module with these functions."""

@@ -1,0 +1,7 @@
+"""The protocol of the backprop kernels."""
+
+from typing import Protocol
+
+
+class BackpropKernels(Protocol):
+    pass

@@ -1,0 +1,7 @@
+"""The protocol of the hamming kernels."""
+
+from typing import Protocol
+
+
+class HammingKernels(Protocol):
+    pass

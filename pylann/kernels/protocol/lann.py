@@ -1,0 +1,7 @@
+"""The protocol of the lann kernels."""
+
+from typing import Protocol
+
+
+class LannKernels(Protocol):
+    pass

@@ -1,0 +1,1 @@
+"""The LANN measure (Hu et al., 2020)."""

@@ -1,0 +1,182 @@
+"""A fully connected network as plain arrays (Eq. 1 and 2)."""
+
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pylann.activations import activation_named
+from pylann.errors import PylannError
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Network:
+    """A chain of affine layers, with an activation after each but the last.
+
+    Args:
+        weights: one (outputs, inputs) matrix a layer. They are copied. The network computes in
+            float64 if any of them has that type, and otherwise in float32.
+        biases: one vector a layer, or None for a layer that has none.
+        activations: one name, or one for each hidden layer.
+        head: what followed the last affine layer in the original model, such as "softmax".
+            Calling the network stops before it.
+        folded: what a reader folded into the weights, in words, to show to the user.
+
+    >>> net = Network([[[1.0], [2.0]], [[1.0, -1.0]]], [[0.0, 0.0], [0.5]], "tanh")
+    >>> net
+    Network(1-2-1, tanh, float64)
+    >>> net([[0.0]])
+    array([[0.5]])
+    """
+
+    weights: tuple[np.ndarray, ...]
+    biases: tuple[np.ndarray, ...]
+    activations: tuple[str, ...]
+    head: str | None
+    folded: tuple[str, ...]
+
+    def __init__(
+        self,
+        weights: Sequence[Any],
+        biases: Sequence[Any],
+        activations: str | Sequence[str] = (),
+        *,
+        head: str | None = None,
+        folded: Sequence[str] = (),
+    ) -> None:
+        matrices, vectors = _checked_layers(weights, biases)
+        hidden = len(matrices) - 1
+        names = activations if isinstance(activations, list | tuple) else [activations] * hidden
+        if len(names) != hidden:
+            raise PylannError(
+                f"the network has {hidden} hidden layer(s) but {len(names)} activation(s): "
+                "give one name, or one for each hidden layer"
+            )
+        vars(self).update(
+            weights=matrices,
+            biases=vectors,
+            activations=tuple(activation_named(name).name for name in names),
+            head=head,
+            folded=tuple(folded),
+        )
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The number of inputs, then each layer's number of neurons."""
+        return (self.weights[0].shape[1], *(len(matrix) for matrix in self.weights))
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of float that the network computes in."""
+        return self.weights[0].dtype
+
+    def __call__(self, x: Any) -> np.ndarray:
+        """The last affine layer's outputs: (rows, outputs), or (outputs,) for a lone row."""
+        x = real_array(x, "the data")
+        rows = shaped_as_rows(x, self.widths[0])
+        outputs = np.empty((len(rows), self.widths[-1]), self.dtype)
+        for chunk in row_chunks(len(rows), max(self.widths)):
+            values = rows[chunk].reshape(-1, self.widths[0]).astype(self.dtype, copy=False)
+            for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+                values = values @ weight.T + bias
+                if layer < len(self.activations):
+                    values = activation_named(self.activations[layer]).function(values)
+            outputs[chunk] = values
+        return outputs[0] if is_lone_row(x, self.widths[0]) else outputs
+
+    def __repr__(self) -> str:
+        names = self.activations[:1] if len(set(self.activations)) == 1 else self.activations
+        parts = ["-".join(map(str, self.widths)), "/".join(names) or "linear", self.dtype.name]
+        if self.folded:
+            parts.append(f"folded in: {'; '.join(self.folded)}")
+        if self.head:
+            parts.append(f"head left out: {self.head}")
+        return f"Network({', '.join(parts)})"
+
+
+def real_array(values: Any, what: str) -> np.ndarray:
+    """`values` as a NumPy array of real numbers, without a copy where that is possible."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(values, torch.Tensor):
+        values = values.detach().cpu()
+        values = values.float() if values.dtype == torch.bfloat16 else values
+    if np.ma.is_masked(values) if "numpy.ma" in sys.modules else False:
+        raise PylannError(f"{what} has masked values: fill or drop them")
+    try:
+        array = np.asarray(values)
+        if array.dtype == object:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise PylannError(f"{what} must be a regular array of numbers: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise PylannError(f"{what} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def is_lone_row(x: np.ndarray, inputs: int) -> bool:
+    """Whether `x` is one row without an axis of rows. With one input, a vector is many rows."""
+    return x.ndim == 0 or (x.ndim == 1 and inputs > 1)
+
+
+def shaped_as_rows(x: np.ndarray, inputs: int) -> np.ndarray:
+    """A view of `x` whose first axis is rows, each of `inputs` values in whatever shape."""
+    rows = x[np.newaxis] if is_lone_row(x, inputs) else x
+    if (width := math.prod(rows.shape[1:])) != inputs:
+        raise PylannError(
+            f"the network takes {inputs} input(s), but each row of the data has {width} "
+            f"(its shape is {x.shape})"
+        )
+    return rows
+
+
+def row_chunks(rows: int, width: int, values: int = 2**20) -> Iterator[slice]:
+    """Slices of rows that hold about `values` numbers each."""
+    size = max(1, values // width)
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def _checked_layers(
+    weights: Sequence[Any], biases: Sequence[Any]
+) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+    if len(weights) == 0 or len(weights) != len(biases):
+        raise PylannError(
+            "a network needs at least one layer, and a bias (or None) for each: "
+            f"got {len(weights)} weight matrices and {len(biases)} biases"
+        )
+    given = [real_array(matrix, f"layer {i}'s weights") for i, matrix in enumerate(weights)]
+    double = any(matrix.dtype.itemsize >= 8 for matrix in given)
+    dtype = np.float64 if double else np.float32
+    matrices, vectors = [], []
+    for layer, (matrix, bias) in enumerate(zip(given, biases, strict=True)):
+        if matrix.ndim != 2 or matrix.size == 0:
+            raise PylannError(
+                f"layer {layer}'s weights must be an (outputs, inputs) matrix, "
+                f"not of shape {matrix.shape}"
+            )
+        if layer and matrix.shape[1] != len(given[layer - 1]):
+            raise PylannError(
+                f"layer {layer} takes {matrix.shape[1]} inputs, but layer {layer - 1} gives "
+                f"{len(given[layer - 1])}; each weight matrix is (outputs, inputs)"
+            )
+        vector = (
+            np.zeros(len(matrix)) if bias is None else real_array(bias, f"layer {layer}'s bias")
+        )
+        if vector.shape != (len(matrix),):
+            raise PylannError(
+                f"layer {layer} has {len(matrix)} outputs, but a bias of shape {vector.shape}; "
+                "each weight matrix is (outputs, inputs)"
+            )
+        matrices.append(_frozen(matrix, dtype, f"layer {layer}'s weights"))
+        vectors.append(_frozen(vector, dtype, f"layer {layer}'s bias"))
+    return tuple(matrices), tuple(vectors)
+
+
+def _frozen(array: np.ndarray, dtype: type, what: str) -> np.ndarray:
+    copy: np.ndarray = np.array(array, dtype, order="C")
+    if not np.isfinite(copy).all():
+        raise PylannError(f"there is NaN or infinity in {what}")
+    copy.flags.writeable = False
+    return copy

@@ -1,0 +1,100 @@
+"""Builds the C++ kernels: one extension module for each instruction set.
+
+A module is imported only on a processor that can run it, and modules share no symbols, so wide
+instructions cannot leak into a narrower path.
+"""
+
+import os
+import sys
+import sysconfig
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pybind11
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError, ExecError, PlatformError
+
+AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+# csrc/bindings/module.cpp asks the processor for exactly these features.
+INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
+if sysconfig.get_platform().endswith("x86_64"):
+    INSTRUCTION_SETS |= {
+        "avx2": AVX2,
+        "avx512": AVX512,
+        "avx512_vpopcntdq": [*AVX512, "-mavx512vpopcntdq"],
+    }
+
+COMMON_FLAGS = ["-std=c++17", "-fvisibility=hidden", "-g0", "-Wall", "-Wextra", "-Wno-psabi"]
+KERNEL_FLAGS = ["-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast", "-fno-wrapv"]
+BINDING_FLAGS = ["-O1"]
+
+MODULE = "csrc/bindings/module.cpp"
+KERNELS = sorted(map(str, Path("csrc/cpu").glob("*.cpp")))
+BINDINGS = sorted(set(map(str, Path("csrc/bindings").glob("*.cpp"))) - {MODULE})
+
+PROBE = """
+#include <optional>
+#ifndef __GNUC__
+#error "the kernels need the vector extensions of GCC or Clang"
+#endif
+"""
+
+
+class BuildKernels(build_ext):
+    """Compiles in parallel, and the bindings once for all instruction sets."""
+
+    def run(self) -> None:
+        if sys.platform == "win32":
+            self.extensions = []
+        super().run()
+
+    def build_extensions(self) -> None:
+        if not self.has_compiler():
+            self.warn("no C++17 compiler (GCC or Clang) was found: pylann will run on Numba")
+            self.extensions = []
+            return
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            shared = [pool.submit(self.compile, path, "shared", BINDING_FLAGS) for path in BINDINGS]
+            objects = {}
+            for name, flags in INSTRUCTION_SETS.items():
+                named = [*BINDING_FLAGS, f"-DPYLANN_MODULE=_{name}"]
+                objects[f"pylann.kernels._{name}"] = [
+                    pool.submit(self.compile, MODULE, name, named),
+                    *shared,
+                    *(pool.submit(self.compile, k, name, KERNEL_FLAGS + flags) for k in KERNELS),
+                ]
+        for module, jobs in objects.items():
+            self.compiler.link_shared_object(
+                [job.result() for job in jobs], self.get_ext_fullpath(module), target_lang="c++"
+            )
+
+    def compile(self, source: str, folder: str, flags: list[str]) -> str:
+        (built,) = self.compiler.compile(
+            [source],
+            output_dir=os.path.join(self.build_temp, folder),
+            include_dirs=["csrc", pybind11.get_include()],
+            extra_postargs=COMMON_FLAGS + flags,
+        )
+        return built
+
+    def has_compiler(self) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.cpp")
+            probe.write_text(PROBE)
+            try:
+                self.compiler.compile([str(probe)], folder, extra_postargs=["-std=c++17"])
+            except (CCompilerError, ExecError, PlatformError):
+                return False
+        return True
+
+
+setup(
+    ext_modules=[
+        Extension(f"pylann.kernels._{name}", [MODULE, *BINDINGS, *KERNELS])
+        for name in INSTRUCTION_SETS
+    ],
+    cmdclass={"build_ext": BuildKernels},
+)
