@@ -1,0 +1,77 @@
+// Bit-sliced counting on packed truth tables. A `Word` is a 64-bit integer or a vector of them,
+// and each of its bits stands for one row.
+#pragma once
+
+#include <cstdint>
+
+#include "common/portable.hpp"
+
+namespace pylann::hamming {
+
+constexpr int max_inputs = 32;
+
+// The low bits of a row's number that pick its bit within 64.
+constexpr int word_inputs = 6;
+
+// Every row's neighbour across bit `Bit` of the row's number, for a bit below `word_inputs`.
+template <int Bit, class Word>
+PYLANN_SHARED Word across(Word rows) {
+    constexpr int step = 1 << Bit;
+    constexpr std::uint64_t lower = ~std::uint64_t{0} / ((std::uint64_t{1} << step) + 1);
+    return ((rows >> step) & lower) | ((rows & lower) << step);
+}
+
+// A small number for each row: `plane[k]` holds bit k of all of them.
+template <class Word, int Planes>
+struct Tally {
+    Word plane[Planes];
+};
+
+// a + b + carry, for each row.
+template <class Word, int Planes>
+PYLANN_SHARED Tally<Word, Planes + 1> add(Tally<Word, Planes> a, Tally<Word, Planes> b,
+                                          Word carry) {
+    Tally<Word, Planes + 1> sum;
+    for (int k = 0; k < Planes; ++k) {
+        const Word odd = a.plane[k] ^ b.plane[k];
+        sum.plane[k] = odd ^ carry;
+        carry = (a.plane[k] & b.plane[k]) | (odd & carry);
+    }
+    sum.plane[Planes] = carry;
+    return sum;
+}
+
+// The largest number that the planes hold, less `a`, in the rows of `where`; elsewhere `a`.
+template <class Word, int Planes>
+PYLANN_SHARED Tally<Word, Planes> complement(Tally<Word, Planes> a, Word where) {
+    for (int k = 0; k < Planes; ++k) a.plane[k] ^= where;
+    return a;
+}
+
+// a - b, for each row, where b is at most a.
+template <class Word, int Planes>
+PYLANN_SHARED Tally<Word, Planes> subtract(Tally<Word, Planes> a, Tally<Word, Planes> b) {
+    const auto sum = add(a, complement(b, ~Word{}), ~Word{});
+    for (int k = 0; k < Planes; ++k) a.plane[k] = sum.plane[k];
+    return a;
+}
+
+template <int Value>
+struct Index {
+    static constexpr int value = Value;
+};
+
+// For each row, how many of the 2^Planes - 1 words `term(Index<First>)`, ... have a 1 there.
+template <class Word, int Planes, int First = 0, class Term>
+PYLANN_SHARED Tally<Word, Planes> tally(const Term& term) {
+    if constexpr (Planes == 1) {
+        return {{term(Index<First>{})}};
+    } else {
+        constexpr int half = (1 << (Planes - 1)) - 1;
+        const auto low = tally<Word, Planes - 1, First>(term);
+        const auto high = tally<Word, Planes - 1, First + half>(term);
+        return add(low, high, term(Index<First + 2 * half>{}));
+    }
+}
+
+}  // namespace pylann::hamming

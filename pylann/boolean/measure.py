@@ -1,0 +1,109 @@
+"""The complexity of Boolean functions (Franco, Jerez and Bravo, 2005), and its relatives."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pylann.boolean.batch import Batch, as_batch
+from pylann.kernels import run_tasks, select, thread_count
+
+# Words in one task: about a millisecond of work.
+_TASK_WORDS = 2**17
+
+
+@dataclass(frozen=True)
+class Complexity:
+    """C = C1 + C2. Each figure is a number for one function, and an array for a batch.
+
+    Attributes:
+        c1, c2: the share of known pairs of rows, at Hamming distance 1 and 2, whose values differ.
+            It is 0 where the table has too few inputs for a pair, and NaN where none is known.
+        total: c1 + c2.
+        differing_pairs, known_pairs: the exact counts, as (distance 1, distance 2).
+    """
+
+    c1: Any
+    c2: Any
+    total: Any
+    differing_pairs: tuple[Any, Any] = field(repr=False)
+    known_pairs: tuple[Any, Any] = field(repr=False)
+
+
+def complexity(
+    table: Any, *, axis: int = -1, backend: str = "auto", threads: int | None = None
+) -> Complexity:
+    """The complexity of one Boolean function, or of each in a batch.
+
+    Args:
+        table: a `TruthTable` or the values for one; a CANA node or boolforge function; a list of
+            any of these; or an array such as (functions, 2**N).
+        axis: the axis of an array that runs over the rows of a table.
+
+    >>> complexity([0, 1, 1, 0])
+    Complexity(c1=1.0, c2=0.0, total=1.0)
+    >>> complexity([[0, 1, 1, 0], [0, 0, 0, 1]]).c2
+    array([0. , 0.5])
+    """
+    kernel = select(backend).kernels.count_pairs
+    batch = as_batch(table, axis, threads)
+    twice = _count(kernel, batch, 2, threads)
+    if batch.shape:
+        counts = np.moveaxis(twice.reshape(*batch.shape, 4), -1, 0) >> 1
+    else:
+        counts = [count >> 1 for count in twice.ravel().tolist()]
+    differing1, differing2, known1, known2 = counts
+    c1 = _share(differing1, known1, batch.inputs >= 1)
+    c2 = _share(differing2, known2, batch.inputs >= 2)
+    return Complexity(c1, c2, c1 + c2, (differing1, differing2), (known1, known2))
+
+
+def activities(
+    table: Any, *, axis: int = -1, backend: str = "auto", threads: int | None = None
+) -> np.ndarray:
+    """Each input's influence: the share of known pairs differing in it alone whose values differ.
+
+    Takes what `complexity` takes, and returns (N,), or (functions, N) for a batch.
+
+    >>> activities([0, 0, 0, 1, 0, 0, 1, 1])
+    array([0.25, 0.75, 0.25])
+    """
+    kernel = select(backend).kernels.count_flips
+    batch = as_batch(table, axis, threads)
+    counts = _count(kernel, batch, batch.inputs, threads)
+    return _share(counts[:, 0], counts[:, 1], True).reshape(*batch.shape, batch.inputs)
+
+
+def _share(differing: Any, known: Any, has_pairs: bool) -> Any:
+    if not has_pairs:
+        return differing * 0.0
+    if isinstance(known, int):
+        return differing / known if known else math.nan
+    with np.errstate(invalid="ignore"):
+        return differing / known
+
+
+def _count(
+    kernel: Callable[..., None], batch: Batch, terms: int, threads: int | None
+) -> np.ndarray:
+    """A kernel's (functions, 2, terms) counts. A task is several tables, or a part of one."""
+    values, care, inputs, _ = batch
+    functions, words = values.shape
+    if values.size <= _TASK_WORDS and threads is None:
+        counts = np.empty((functions, 2, terms), np.int64)
+        kernel(values, care, inputs, 0, words, counts)
+        return counts
+    span = min(words, _TASK_WORDS)
+    height, parts = _TASK_WORDS // span, words // span
+    partial = np.empty((parts, functions, 2, terms), np.int64)
+
+    def count(task: int, worker: int) -> None:
+        group, part = divmod(task, parts)
+        chosen = slice(group * height, (group + 1) * height)
+        cared = None if care is None else care[chosen]
+        kernel(values[chosen], cared, inputs, part * span, (part + 1) * span, partial[part, chosen])
+
+    run_tasks(count, -(-functions // height) * parts, thread_count(threads))
+    return partial[0] if parts == 1 else partial.sum(axis=0)

@@ -1,0 +1,122 @@
+"""Users' truth values, in any of their spellings, as packed words."""
+
+from collections.abc import Sized
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from pylann.errors import PylannError
+from pylann.kernels import run_tasks, thread_count
+from pylann.readers import bits
+
+# Values checked and packed at a time: few enough to stay in cache between the two.
+_CHUNK = 2**18
+_TASK = 2**23
+
+_SPELLINGS = "0 and 1, booleans, or -1 and 1"
+
+
+def as_values(values: Any, what: str = "a truth table") -> np.ndarray:
+    """An array of numbers, whose values are still to be checked. An array is not copied."""
+    if not isinstance(values, np.ndarray):
+        values = _from_python(values, what)
+    if values.dtype.kind in "OUS":
+        values = _from_cells(values, what)
+    if values.dtype.kind not in "biuf":
+        raise PylannError(f"{what} must hold {_SPELLINGS}, not values of type {values.dtype}")
+    return values
+
+
+def _from_python(values: Any, what: str) -> np.ndarray:
+    if isinstance(values, list | tuple):
+        with suppress(TypeError, ValueError):  # bytes() takes small ints far faster than NumPy.
+            return np.frombuffer(bytes(values), np.uint8)
+        with suppress(TypeError):
+            if len(text := "".join(values)) == len(values) and all(values):
+                return _from_digits(text, what)
+    if isinstance(values, bytes):
+        values = values.decode("latin-1")
+    if isinstance(values, str):
+        return _from_digits(values.strip(), what)
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+    if isinstance(values, Sized) and not hasattr(values, "shape"):
+        bits.require_measurable((len(values) - 1).bit_length())
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise PylannError(f"{what} must be a sequence, or several of one length") from error
+    if array.ndim == 0:
+        advice = "; TruthTable.from_int reads a number's bits" if isinstance(values, int) else ""
+        raise PylannError(f"{what} must be a sequence, not {type(values).__name__}{advice}")
+    return array
+
+
+def _from_digits(text: str, what: str) -> np.ndarray:
+    digits = np.frombuffer(text.encode("ascii", "replace"), np.uint8) - np.uint8(ord("0"))
+    if digits.max(initial=0) > 1:
+        raise PylannError(
+            f"{what} may hold the digits 0 and 1, not {text[(digits > 1).argmax()]!r}"
+        )
+    return digits
+
+
+def _from_cells(cells: np.ndarray, what: str) -> np.ndarray:
+    """Objects or text: one value a cell, or else a whole table's digits."""
+    if cells.dtype.kind == "O":
+        cells = np.array(cells.tolist())
+    if cells.dtype.kind not in "US":
+        return cells
+    text = cells.astype(str)
+    lengths = np.strings.str_len(text)
+    if text.size and lengths.min() != lengths.max():
+        raise PylannError(f"the strings in {what} must have one length and hold only 0 and 1")
+    digits = _from_digits("".join(text.ravel().tolist()), what)
+    return digits.reshape(text.shape if digits.size == text.size else (*text.shape, -1))
+
+
+def pack_values(values: np.ndarray, threads: int | None, what: str = "a truth table") -> np.ndarray:
+    """Check (functions, 2**N) values and pack them into (functions, words)."""
+    if values.size <= _CHUNK:
+        return bits.pack(_ones(values, what, set()))
+    functions, rows = values.shape
+    words = np.empty((functions, max(rows // 64, 1)), np.uint64)
+    height, width = max(_CHUNK // rows, 1), min(_CHUNK, rows)
+    chunks = [(top, left) for top in range(0, functions, height) for left in range(0, rows, width)]
+    per_task = _TASK // _CHUNK
+    falses: set[int] = set()
+
+    def pack_chunks(task: int, worker: int) -> None:
+        for top, left in chunks[task * per_task : (task + 1) * per_task]:
+            packed = bits.pack(_ones(values[top : top + height, left : left + width], what, falses))
+            words[top : top + height, left // 64 : left // 64 + packed.shape[1]] = packed
+
+    run_tasks(pack_chunks, -(-len(chunks) // per_task), thread_count(threads))
+    return words
+
+
+def _ones(values: np.ndarray, what: str, falses: set[int]) -> np.ndarray:
+    """Where the values are true. `falses` gathers how a table's chunks spell false."""
+    if values.dtype.kind == "b":
+        return values
+    if values.dtype.char == "B" and _at_most_one(values):
+        return values
+    ones = values == 1
+    others = values.size - np.count_nonzero(ones)
+    if not others:
+        return ones
+    for false in (0, -1):
+        if np.count_nonzero(values == false) == others:
+            falses.add(false)
+            if len(falses) == 1:
+                return ones
+    strangers = values[~(ones | (values == 0) | (values == -1))]
+    found = strangers[0] if len(strangers) else "both 0 and -1"
+    raise PylannError(f"{what} must hold {_SPELLINGS}, but it has {found}")
+
+
+def _at_most_one(values: np.ndarray) -> bool:
+    if values.size <= 1024:  # A NumPy reduction takes longer to start than this takes in all.
+        return not values.tobytes().translate(None, b"\0\1")
+    return bool(values.max() <= 1)

@@ -1,0 +1,47 @@
+"""The layout of a packed truth table: row r is bit r % 64 of word r // 64."""
+
+import numpy as np
+
+from pylann.errors import PylannError
+
+MAX_INPUTS = 32
+WORD_INPUTS = 6
+
+
+def require_measurable(inputs: int) -> None:
+    """Refuse a table that is too large, before any memory is taken for it."""
+    if inputs > MAX_INPUTS:
+        raise PylannError(f"a truth table may have at most {MAX_INPUTS} inputs, not {inputs:,}")
+
+
+def inputs_of(rows: int) -> int:
+    """N, for a table of 2**N rows."""
+    if rows < 1 or rows & (rows - 1):
+        raise PylannError(f"a truth table has 2**N values for N inputs, but this has {rows:,}")
+    inputs = rows.bit_length() - 1
+    require_measurable(inputs)
+    return inputs
+
+
+def word_count(inputs: int) -> int:
+    return 1 << max(inputs - WORD_INPUTS, 0)
+
+
+def full_word(inputs: int) -> np.uint64:
+    """A word with a 1 in each row that the table has."""
+    return np.uint64((1 << (1 << min(inputs, WORD_INPUTS))) - 1)
+
+
+def pack(bits: np.ndarray) -> np.ndarray:
+    """(functions, rows) of booleans or 0/1 as (functions, words); rows is a power of two."""
+    functions, rows = bits.shape
+    if rows < 8:
+        return np.packbits(bits, axis=1, bitorder="little").astype(np.uint64)
+    packed = np.packbits(bits, bitorder="little").reshape(functions, rows // 8)
+    return packed.view(f"<u{min(rows // 8, 8)}").astype(np.uint64, copy=False)
+
+
+def unpack(words: np.ndarray, inputs: int) -> np.ndarray:
+    """(..., words) as (..., 2**inputs) of uint8."""
+    as_bytes = words.astype("<u8", copy=False).view(np.uint8)
+    return np.unpackbits(as_bytes, axis=-1, count=1 << inputs, bitorder="little")
