@@ -19,7 +19,7 @@ class Activation:
     """A function φ, with what the LANN method needs to know of it.
 
     Attributes:
-        function: φ, elementwise. It keeps the array's type of float.
+        function: φ, for an array of at least one dimension. It keeps the type of float.
         slope: φ′, from the left where there is a kink.
         inflections: where the curvature changes sign, apart from 0.
         kinks: the breakpoints of a φ that is piecewise linear already; None for a curve.
@@ -46,10 +46,11 @@ class Activation:
 
 
 def _sigmoid(z: Any) -> Any:
+    result = -z
     with np.errstate(over="ignore"):
-        denominator = np.exp(-z)
-    denominator += 1
-    return 1 / denominator
+        np.exp(result, out=result)
+    result += 1
+    return np.divide(1, result, out=result)
 
 
 def _sigmoid_slope(z: Any) -> Any:
@@ -85,7 +86,7 @@ def _elu(alpha: float = 1.0) -> Activation:
 
 
 def _silu() -> Activation:
-    inflection = 2.3993572805154675  # z·tanh(z/2) = 2
+    inflection = 2.39935728051547  # z·tanh(z/2) = 2
     return Activation(
         lambda z: z * _sigmoid(z),
         lambda z: _sigmoid(z) + z * _sigmoid_slope(z),
@@ -104,7 +105,7 @@ def _gelu() -> Activation:
 def _gelu_tanh() -> Activation:
     linear = 2 * math.sqrt(2 / math.pi)
     cubic = 0.044715 * linear
-    inflection = 1.4185040087908283
+    inflection = 1.41850400879083
 
     def logit(z: Any) -> Any:
         return z * (linear + cubic * z * z)

@@ -116,9 +116,9 @@ def real_array(values: Any, what: str) -> np.ndarray:
     return array
 
 
-def is_lone_row(x: np.ndarray, inputs: int) -> bool:
+def is_lone_row(x: Any, inputs: int) -> bool:
     """Whether `x` is one row without an axis of rows. With one input, a vector is many rows."""
-    return x.ndim == 0 or (x.ndim == 1 and inputs > 1)
+    return np.ndim(x) == 0 or (np.ndim(x) == 1 and inputs > 1)
 
 
 def shaped_as_rows(x: np.ndarray, inputs: int) -> np.ndarray:

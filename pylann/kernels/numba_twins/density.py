@@ -1,3 +1,158 @@
-"""Numba twin of csrc/cpu/density.cpp."""
+"""Numba twin of csrc/cpu/density.cpp; csrc/common/density.hpp explains the approximations."""
 
-__all__: list[str] = []
+import math
+from typing import Any
+
+import numpy as np
+
+from pylann.jit import jit
+from pylann.kernels.protocol.lann import COUNT_SHIFT, OFFSET_STEPS, SPILL_REACH, TAIL_GROWTH
+
+__all__ = ["bin_columns", "bin_neurons", "gaussian_sums", "spill", "summarize_columns"]
+
+# Numba widens to 64 bits unless told otherwise, which would halve the lanes.
+f32: Any = np.float32
+i32: Any = np.int32
+
+_ONE_SAMPLE = np.uint64(1 << COUNT_SHIFT)
+_TAILS_PER_OCTAVE = 1 / math.log2(TAIL_GROWTH)
+_FUSED = {"contract"}
+
+
+@jit()
+def summarize_columns(samples: np.ndarray, first: int, summary: np.ndarray) -> None:
+    end = first + summary.shape[1]
+    origin = samples[0, first:end].astype(np.float64)
+    least, greatest = origin.copy(), origin.copy()
+    total, squares = np.zeros_like(origin), np.zeros_like(origin)
+    for i in range(len(samples)):
+        row = samples[i, first:end]
+        for j in range(len(row)):
+            least[j] = min(least[j], row[j])
+            greatest[j] = max(greatest[j], row[j])
+            total[j] += row[j] - origin[j]
+            squares[j] += (row[j] - origin[j]) ** 2
+    for j in range(len(origin)):
+        summary[0, j], summary[1, j] = least[j], greatest[j]
+        summary[2, j], summary[3, j] = total[j], squares[j]
+
+
+@jit(inline="always")
+def _clamp(value: Any, low: Any, high: Any) -> Any:
+    value = value if value > low else low
+    return value if value < high else high
+
+
+@jit()
+def bin_columns(
+    samples: np.ndarray, first: int, low: np.ndarray, scale: np.ndarray, histogram: np.ndarray
+) -> None:
+    top = histogram.shape[1] * OFFSET_STEPS - 1.0
+    for i in range(len(samples)):
+        row = samples[i, first : first + len(low)]
+        for j in range(len(row)):
+            fine = int(_clamp((row[j] - low[j]) * scale[j] * OFFSET_STEPS, 0.0, top))
+            place = np.uint64(fine // OFFSET_STEPS)
+            histogram[j, place] += _ONE_SAMPLE + np.uint64(fine % OFFSET_STEPS)
+
+
+@jit(fastmath={"contract", "reassoc"})
+def _bell_sum(centres: np.ndarray, weights: np.ndarray, point: float) -> float:
+    total = 0.0
+    for b in range(len(centres)):
+        x = (point - centres[b]) ** 2 * (-0.5 / 1024)
+        value = (((x * (1 / 40320) + 1 / 5040) * x + 1 / 720) * x + 1 / 120) * x + 1 / 24
+        value = (((value * x + 1 / 6) * x + 0.5) * x + 1) * x + 1
+        for _ in range(10):
+            value *= value
+        total += weights[b] * value
+    return total
+
+
+@jit()
+def gaussian_sums(
+    centres: np.ndarray, weights: np.ndarray, points: np.ndarray, reach: float, sums: np.ndarray
+) -> None:
+    for j in range(len(sums)):
+        for p, point in enumerate(points[j]):
+            begin = np.searchsorted(centres[j], point - reach)
+            end = np.searchsorted(centres[j], point + reach, side="right")
+            sums[j, p] = _bell_sum(centres[j, begin:end], weights[j, begin:end], point)
+
+
+@jit(inline="always", fastmath=_FUSED)
+def _rough_log2(bits: Any) -> Any:
+    m = f32(i32(bits & 0x7FFFFF)) * f32(2.0**-23)
+    high = f32(-0.277337223) + m * (f32(0.121468526) + m * f32(-0.025790712))
+    fit = m * (f32(1.44253476) + m * (f32(-0.718033203) + m * (f32(0.457156131) + m * high)))
+    return f32(i32((bits >> 23) - 127)) + fit
+
+
+@jit(fastmath=_FUSED)
+def bin_neurons(
+    z: np.ndarray,
+    outputs: np.ndarray,
+    low: float,
+    scale: float,
+    bins: int,
+    end_bins: int,
+    tail_edge: float,
+    histogram: np.ndarray,
+) -> float:
+    rows = z.shape[1]
+    zero, one, steps = f32(0), f32(1), f32(OFFSET_STEPS)
+    first, last, inverse_edge = f32(end_bins), f32(bins - end_bins), one / f32(tail_edge)
+    last_tail = f32((histogram.shape[1] - bins) // 2 - 1)
+    places, offsets = np.empty(rows, np.uint32), np.empty(rows, np.uint32)
+    largest = i32(0)
+    for j in range(len(z)):
+        z_row, output_row, entries = z[j], outputs[j], histogram[j]
+        for i in range(rows):
+            value = f32(z_row[i])
+            largest = max(largest, i32(f32(abs(value)).view(i32)))
+            ratio = f32(abs(value * inverse_edge))
+            octaves = _rough_log2(ratio.view(i32))
+            tail = i32(_clamp(octaves * f32(_TAILS_PER_OCTAVE), zero, last_tail))
+            position = (f32(output_row[i]) - f32(low)) * f32(scale)
+            inner = i32(_clamp(position, first, last - one))
+            start = (last if value > zero else zero) if ratio > one else f32(inner)
+            most = (first if ratio > one else one) * steps - one
+            places[i] = i32(bins + 2 * tail + (value > zero)) if ratio > one else inner
+            offsets[i] = i32(_clamp((position - start) * steps, zero, most))
+        for i in range(rows):
+            entries[places[i]] += _ONE_SAMPLE + offsets[i]
+    return i32(largest).view(f32)
+
+
+@jit(inline="always", fastmath=_FUSED)
+def _crossing_share(distance: Any) -> Any:
+    u = abs(distance)
+    tail = f32(-7.96010681e-06) + u * (f32(7.69856456e-07) + u * f32(-2.34268978e-08))
+    tail = f32(-0.00127790426) + u * (f32(0.000601191714) + u * (f32(-8.08621735e-06) + u * tail))
+    tail = f32(0.957603335) + u * (f32(-0.0477557071) + u * (f32(-0.0178464632) + u * tail))
+    for _ in range(4):
+        tail *= tail
+    return np.copysign(tail, distance) if u < f32(SPILL_REACH) else f32(0)
+
+
+@jit(fastmath=_FUSED)
+def spill(
+    centres: np.ndarray, counts: np.ndarray, bandwidths: np.ndarray, flow: np.ndarray
+) -> None:
+    edges = float(flow.shape[1])
+    flow.fill(0)
+    for j in range(len(flow)):
+        if not bandwidths[j] > 0:
+            continue
+        reach, inverse = SPILL_REACH * bandwidths[j], f32(1 / bandwidths[j])
+        for b, centre in enumerate(centres[j]):
+            count = f32(counts[j, b])
+            if count == 0:
+                continue
+            begin = int(_clamp(centre - reach, 0.0, edges))
+            across = flow[j, begin : int(_clamp(centre + reach, 0.0, edges))]
+            cell = int(_clamp(centre, 0.0, edges))
+            fraction = f32(centre - cell)
+            for e in range(len(across)):
+                distance = f32(i32(begin + e + 1 - cell)) - fraction
+                across[e] += count * _crossing_share(distance * inverse)

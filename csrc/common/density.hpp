@@ -1,0 +1,96 @@
+// Binning and smoothing, one sample at a time. The CPU compiler vectorises the loops around these.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#include "common/portable.hpp"
+
+namespace pylann::density {
+
+// pylann/kernels/protocol/lann.py explains these.
+constexpr int count_shift = 42;
+constexpr int offset_steps = 4096;
+constexpr float tails_per_octave = 3.10628372f;  // 1 / log2(1.25)
+constexpr float spill_reach = 6.0f;
+
+struct Place {
+    std::int32_t bin, offset;
+};
+
+PYLANN_SHARED std::uint64_t entry(std::int32_t offset) {
+    return (std::uint64_t{1} << count_shift) + static_cast<std::uint32_t>(offset);
+}
+
+// NaN gives `low`, so that no value can index out of bounds.
+template <class T>
+PYLANN_SHARED T clamp(T value, T low, T high) {
+    value = value > low ? value : low;
+    return value < high ? value : high;
+}
+
+// Ordered as the magnitudes are, with NaN above infinity.
+PYLANN_SHARED std::int32_t magnitude_bits(float value) {
+    std::int32_t bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return bits & 0x7fffffff;
+}
+
+// log2 |value|, within 3e-6: the exponent, plus a least-squares fit over the mantissa.
+PYLANN_SHARED float rough_log2(float value) {
+    const std::int32_t bits = magnitude_bits(value);
+    const float m = static_cast<float>(bits & 0x7fffff) * 0x1p-23f;
+    const float high = -0.277337223f + m * (0.121468526f + m * -0.025790712f);
+    const float fit = m * (1.44253476f + m * (-0.718033203f + m * (0.457156131f + m * high)));
+    return static_cast<float>((bits >> 23) - 127) + fit;
+}
+
+struct NeuronBins {
+    float low, scale, inverse_tail_edge;
+    std::int32_t bins, end_bins, tails;
+
+    PYLANN_SHARED Place place(float z, float output) const {
+        const float position = (output - low) * scale;
+        const float first = static_cast<float>(end_bins), last = static_cast<float>(bins - end_bins);
+        const auto inner = static_cast<std::int32_t>(clamp(position, first, last - 1));
+        const float ratio = z * inverse_tail_edge;
+        const auto tail = static_cast<std::int32_t>(
+            clamp(rough_log2(ratio) * tails_per_octave, 0.0f, static_cast<float>(tails - 1)));
+        const bool in_tail = std::fabs(ratio) > 1, upper = z > 0;
+        const float start = in_tail ? (upper ? last : 0.0f) : static_cast<float>(inner);
+        const float most = (in_tail ? first : 1.0f) * offset_steps - 1;
+        return {in_tail ? bins + 2 * tail + upper : inner,
+                static_cast<std::int32_t>(clamp((position - start) * offset_steps, 0.0f, most))};
+    }
+};
+
+PYLANN_SHARED Place column_place(double sample, double low, double scale, std::int32_t bins) {
+    const double position = clamp((sample - low) * scale, 0.0, bins - 0.5 / offset_steps);
+    const auto bin = static_cast<std::int32_t>(position);
+    return {bin, static_cast<std::int32_t>((position - bin) * offset_steps)};
+}
+
+// The share of a Gaussian that crosses an edge `distance` bandwidths above its centre, negative if
+// it crosses downward. The tail is the 16th power of a least-squares fit, good to 2e-5 of itself.
+PYLANN_SHARED float crossing_share(float distance) {
+    const float u = std::fabs(distance);
+    const float high = -8.08621735e-06f + u * (-7.96010681e-06f + u * (7.69856456e-07f + u * -2.34268978e-08f));
+    const float middle = -0.0178464632f + u * (-0.00127790426f + u * (0.000601191714f + u * high));
+    float tail = 0.957603335f + u * (-0.0477557071f + u * middle);
+    for (int i = 0; i < 4; ++i) tail *= tail;
+    return u < spill_reach ? std::copysign(tail, distance) : 0.0f;
+}
+
+// exp(-u² / 2) for |u| <= 37, as the 1024th power of a Taylor series. V is double or a vector.
+template <class V>
+PYLANN_SHARED V bell(V u) {
+    const V x = u * u * (-0.5 / 1024);
+    V value = x * (1.0 / 40320) + 1.0 / 5040;
+    value = ((value * x + 1.0 / 720) * x + 1.0 / 120) * x + 1.0 / 24;
+    value = (((value * x + 1.0 / 6) * x + 0.5) * x + 1.0) * x + 1.0;
+    for (int i = 0; i < 10; ++i) value *= value;
+    return value;
+}
+
+}  // namespace pylann::density

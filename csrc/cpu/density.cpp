@@ -1,0 +1,155 @@
+// Kernel density estimation: bin the samples once, then smooth the bins.
+#include <algorithm>
+
+#include "cpu/lann.hpp"
+#include "cpu/simd.hpp"
+
+namespace pylann::cpu {
+
+namespace {
+
+// Columns are walked in tiles, with lanes across the tile.
+constexpr Size tile = 64;
+
+// A tile's rows are far apart in memory, where the processor does not prefetch by itself.
+template <class T>
+PYLANN_INLINE void prefetch_ahead(Matrix<const T> samples, Size row, Size first, Size width) {
+    const T* ahead = samples[std::min(row + 12, samples.rows - 1)] + first;
+    for (Size j = 0; j < width; j += 64 / sizeof(T)) __builtin_prefetch(ahead + j);
+    __builtin_prefetch(ahead + width - 1);
+}
+
+}  // namespace
+
+template <class T>
+void summarize_columns(Matrix<const T> samples, Size first, Matrix<double> summary) {
+    for (Size start = 0; start < summary.columns; start += tile) {
+        const Size width = std::min(tile, summary.columns - start);
+        T least[tile], greatest[tile];
+        double origin[tile], sum[tile] = {}, squares[tile] = {};
+        for (Size j = 0; j < width; ++j)
+            origin[j] = least[j] = greatest[j] = samples[0][first + start + j];
+        for (Size i = 0; i < samples.rows; ++i) {
+            prefetch_ahead(samples, i, first + start, width);
+            const T* row = samples[i] + first + start;
+            for (Size j = 0; j < width; ++j) {
+                least[j] = simd::min(row[j], least[j]);
+                greatest[j] = simd::max(row[j], greatest[j]);
+                const double offset = row[j] - origin[j];
+                sum[j] += offset;
+                squares[j] += offset * offset;
+            }
+        }
+        std::copy_n(least, width, summary[0] + start);
+        std::copy_n(greatest, width, summary[1] + start);
+        std::copy_n(sum, width, summary[2] + start);
+        std::copy_n(squares, width, summary[3] + start);
+    }
+}
+
+template <class T>
+void bin_columns(Matrix<const T> samples, Size first, const double* low, const double* scale,
+                 Matrix<std::uint64_t> histogram) {
+    const auto bins = static_cast<std::int32_t>(histogram.columns);
+    for (Size start = 0; start < histogram.rows; start += tile) {
+        const Size width = std::min(tile, histogram.rows - start);
+        for (Size i = 0; i < samples.rows; ++i) {
+            prefetch_ahead(samples, i, first + start, width);
+            const T* row = samples[i] + first + start;
+            std::int32_t bin[tile], offset[tile];
+            for (Size j = 0; j < width; ++j) {
+                const auto place = density::column_place(row[j], low[start + j], scale[start + j], bins);
+                bin[j] = place.bin;
+                offset[j] = place.offset;
+            }
+            for (Size j = 0; j < width; ++j) histogram[start + j][bin[j]] += density::entry(offset[j]);
+        }
+    }
+}
+
+void gaussian_sums(Matrix<const double> centres, Matrix<const double> weights,
+                   Matrix<const double> points, double reach, Matrix<double> sums) {
+    constexpr Size lanes = simd::lanes<double>;
+    // `bell` is one long chain of multiplications, so several run side by side.
+    constexpr Size chains = 4;
+    for (Size j = 0; j < sums.rows; ++j) {
+        const double *centre = centres[j], *weight = weights[j];
+        for (Size p = 0; p < sums.columns; ++p) {
+            const double point = points[j][p];
+            Size b = std::lower_bound(centre, centre + centres.columns, point - reach) - centre;
+            const Size end = std::upper_bound(centre + b, centre + centres.columns, point + reach) - centre;
+            using Wide = simd::Vector<double, chains * lanes>;
+            Wide totals = {};
+            for (; b + chains * lanes <= end; b += chains * lanes)
+                totals += simd::load<double, chains * lanes>(weight + b) *
+                          density::bell<Wide>(point - simd::load<double, chains * lanes>(centre + b));
+            simd::Vector<double> rest = {};
+            for (; b + lanes <= end; b += lanes)
+                rest += simd::load(weight + b) * density::bell(point - simd::load(centre + b));
+            double total = simd::sum(totals) + simd::sum(rest);
+            for (; b < end; ++b) total += weight[b] * density::bell(point - centre[b]);
+            sums[j][p] = total;
+        }
+    }
+}
+
+template <class T>
+float bin_neurons(Matrix<const T> z, Matrix<const T> outputs, density::NeuronBins bins,
+                  Matrix<std::uint64_t> histogram) {
+    constexpr Size run = 256;
+    std::int32_t largest = 0;
+    for (Size j = 0; j < z.rows; ++j) {
+        std::uint64_t* entries = histogram[j];
+        for (Size start = 0; start < z.columns; start += run) {
+            const Size length = std::min(run, z.columns - start);
+            const T *in = z[j] + start, *out = outputs[j] + start;
+            std::int32_t bin[run], offset[run];
+            for (Size i = 0; i < length; ++i) {
+                const auto place = bins.place(static_cast<float>(in[i]), static_cast<float>(out[i]));
+                bin[i] = place.bin;
+                offset[i] = place.offset;
+                largest = simd::max(largest, density::magnitude_bits(static_cast<float>(in[i])));
+            }
+#pragma GCC unroll 4
+            for (Size i = 0; i < length; ++i) entries[bin[i]] += density::entry(offset[i]);
+        }
+    }
+    return simd::bit_cast<float>(largest);
+}
+
+void spill(Matrix<const double> centres, Matrix<const double> counts, const double* bandwidths,
+           Matrix<float> flow) {
+    const auto edges = static_cast<double>(flow.columns);
+    for (Size j = 0; j < flow.rows; ++j) {
+        float* across = flow[j];
+        std::fill_n(across, flow.columns, 0.0f);
+        if (!(bandwidths[j] > 0)) continue;
+        const double reach = density::spill_reach * bandwidths[j];
+        const auto inverse = static_cast<float>(1 / bandwidths[j]);
+        for (Size b = 0; b < centres.columns; ++b) {
+            const auto count = static_cast<float>(counts[j][b]);
+            if (count == 0) continue;
+            const double centre = centres[j][b];
+            const auto begin = static_cast<int>(density::clamp(centre - reach, 0.0, edges));
+            const auto end = static_cast<int>(density::clamp(centre + reach, 0.0, edges));
+            // Whole cells and the fraction stay apart, so float32 keeps the side of a near edge.
+            const auto cell = static_cast<int>(density::clamp(centre, 0.0, edges));
+            const auto fraction = static_cast<float>(centre - cell);
+            for (int e = begin; e < end; ++e) {
+                const float distance = static_cast<float>(e + 1 - cell) - fraction;
+                across[e] += count * density::crossing_share(distance * inverse);
+            }
+        }
+    }
+}
+
+#define INSTANTIATE(T)                                                                            \
+    template void summarize_columns(Matrix<const T>, Size, Matrix<double>);                       \
+    template void bin_columns(Matrix<const T>, Size, const double*, const double*,                \
+                              Matrix<std::uint64_t>);                                             \
+    template float bin_neurons(Matrix<const T>, Matrix<const T>, density::NeuronBins,             \
+                               Matrix<std::uint64_t>);
+INSTANTIATE(float)
+INSTANTIATE(double)
+
+}  // namespace pylann::cpu

@@ -1,0 +1,192 @@
+"""From a model and its data to a LANN (Algorithm 2)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pylann.activations import activation_named
+from pylann.errors import PylannError, positive_number, whole_number
+from pylann.kernels import select, single_threaded_blas, thread_count
+from pylann.lann.cells import LEAST_GRID_SIZE, MOST_GRID_SIZE, Grid, Histogram
+from pylann.lann.meter import Meter, output_spreads, relative_units
+from pylann.lann.passes import Passes
+from pylann.lann.result import LANN
+from pylann.lann.schedule import KeptExactly, Refinements, Schedule
+from pylann.lann.stopping import exhaustive_stop, screened_stop
+from pylann.lann.survey import Survey, survey
+from pylann.lann.tangents import Tangents
+from pylann.progress import progress_bar
+from pylann.readers.models import as_network
+from pylann.readers.rows import DEFAULT_MEMORY, open_rows
+
+PAPER_TOLERANCE = 0.1
+METHODS = ("tangent",)
+
+_LEAST_MEMORY = 2**20
+_TASK_BINS = 2**15
+
+
+def build(
+    model: Any,
+    data: Any,
+    tolerance: float | None = None,
+    *,
+    method: str = "tangent",
+    relative: bool = False,
+    neurons_per_step: int | None = None,
+    grid_size: int = 200,
+    exhaustive: bool = False,
+    backend: str = "auto",
+    threads: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+    progress: bool | None = None,
+) -> LANN:
+    """Replace a network's activations by the fewest pieces that meet a mean error on `data`.
+
+    Args:
+        model: anything that `as_network` reads.
+        data: (rows, inputs), or images, a file, a Dataset or a DataLoader.
+        tolerance: the mean of |g − f| over rows and outputs to reach. By default the paper's 0.1,
+            which is refused if it is over half the outputs' spread.
+        method: "tangent", the paper's.
+        relative: divide each output's error by its mean absolute deviation on `data`.
+        neurons_per_step: how many neurons get a piece at each step; one in a hundred by default.
+        grid_size: the number of cells in an activation's output range.
+        exhaustive: measure every step on all rows, rather than screen steps on samples.
+        backend: "auto", "cuda", "cpp" or "numba".
+        threads: all cores by default. The result does not depend on it.
+        memory: bytes to stay within, beyond the data and the network's outputs.
+        progress: whether to show bars; by default for long work on a terminal.
+
+    Raises:
+        ToleranceNotReached: if no piece is left to add.
+
+    >>> from pylann import Network
+    >>> net = Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+    >>> lann = build(net, np.linspace(-3, 3, 601), tolerance=0.1)
+    >>> lann.pieces, round(lann.complexity, 4)
+    ((array([3]),), 1.0986)
+    """
+    if tolerance is not None:
+        tolerance = positive_number(tolerance, "the tolerance")
+    with start_build(
+        model,
+        data,
+        method=method,
+        relative=relative,
+        neurons_per_step=neurons_per_step,
+        grid_size=grid_size,
+        backend=backend,
+        threads=threads,
+        memory=memory,
+        progress=progress,
+    ) as started:
+        tolerance = tolerance or _default_tolerance(started, relative)
+        find_stop = exhaustive_stop if exhaustive else screened_stop
+        with progress_bar("Adding pieces", None, "steps", progress) as advance:
+            step, measurement = find_stop(started.schedule, started.meter, tolerance, advance)
+        return LANN(
+            network=started.meter.passes.network,
+            tables=tuple(layer.table for layer in started.schedule.versions([step])),
+            pieces=started.pieces(step),
+            error=measurement.error,
+            max_error=measurement.max_error,
+            method=method,
+            tolerance=tolerance,
+            relative=bool(relative),
+            steps=step,
+            rows=started.meter.rows,
+            units=started.units,
+            mean_slopes=started.survey.mean_slopes(),
+        )
+
+
+def complexity(model: Any, data: Any, tolerance: float | None = None, **options: Any) -> float:
+    """C of Eq. 23: `build(model, data, tolerance, **options).complexity`."""
+    return build(model, data, tolerance, **options).complexity
+
+
+@dataclass(frozen=True, eq=False)
+class StartedBuild:
+    """Everything about a build that does not depend on the tolerance."""
+
+    survey: Survey
+    schedule: Schedule
+    meter: Meter
+    units: np.ndarray
+
+    def pieces(self, step: int) -> tuple[np.ndarray, ...]:
+        """Each neuron's k. Of an activation that is kept exactly, those that the data reaches."""
+        layers = zip(self.schedule.versions([step]), self.survey.distributions, strict=True)
+        return tuple(
+            layer.table.sizes if isinstance(found, Histogram) else np.count_nonzero(found, axis=1)
+            for layer, found in layers
+        )
+
+
+@contextmanager
+def start_build(
+    model: Any,
+    data: Any,
+    *,
+    method: str = "tangent",
+    relative: bool = False,
+    neurons_per_step: int | None = None,
+    grid_size: int = 200,
+    backend: str = "auto",
+    threads: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+    progress: bool | None = None,
+) -> Iterator[StartedBuild]:
+    """Check the options, run the network once, and rank the pieces. Options are `build`'s."""
+    if method not in METHODS:
+        raise PylannError(f"unknown method {method!r}: choose {' or '.join(METHODS)}")
+    grid_size = whole_number(grid_size, "grid_size", LEAST_GRID_SIZE, MOST_GRID_SIZE)
+    memory = whole_number(int(positive_number(memory, "memory")), "memory in bytes", _LEAST_MEMORY)
+    chosen, threads, network = select(backend), thread_count(threads), as_network(model)
+    neurons = sum(network.widths[1:-1])
+    if neurons_per_step is None:
+        neurons_per_step = max(1, -(-neurons // 100))
+    neurons_per_step = whole_number(neurons_per_step, "neurons_per_step", 1)
+    grids = [Grid(activation_named(name), grid_size) for name in network.activations]
+    histogram_bytes = 8 * neurons * grids[0].histogram_width if grids else 0
+
+    with open_rows(data, network, memory) as rows, single_threaded_blas():
+        passes = Passes(network, rows, chosen, threads, memory, histogram_bytes)
+        with progress_bar("Running the network", len(rows), "rows", progress) as advance:
+            found = survey(passes, grids, advance)
+        units = np.ones(network.widths[-1])
+        if relative:
+            units = relative_units(output_spreads(passes, found.targets))
+        layers = [_refinements(passes, found, layer) for layer in range(len(grids))]
+        meter = Meter(passes, units, found.targets, found.first_layer)
+        yield StartedBuild(found, Schedule(layers, neurons_per_step), meter, units)
+
+
+def _refinements(passes: Passes, found: Survey, layer: int) -> Refinements:
+    grid, histogram = found.grids[layer], found.distributions[layer]
+    if not isinstance(histogram, Histogram):
+        return KeptExactly(grid.activation, len(histogram))
+    neurons, bins = histogram.counts.shape
+    size = max(1, _TASK_BINS // bins)
+
+    def weigh(index: int, worker: int) -> np.ndarray:
+        return grid.weights(passes.kernels, histogram[index * size : (index + 1) * size])
+
+    weights = np.vstack(passes.run(weigh, -(-neurons // size)))
+    points = grid.points(histogram.tails)
+    return Tangents(passes.kernels, passes.threads, grid.activation, points, weights)
+
+
+def _default_tolerance(started: StartedBuild, relative: bool) -> float:
+    spread = 1 if relative else output_spreads(started.meter.passes, started.survey.targets).mean()
+    if spread < 2 * PAPER_TOLERANCE:
+        advice = f"such as {spread / 20:.1g}, or use relative=True (--relative)"
+        raise PylannError(
+            f"the outputs' spread on this data is only {spread:.3g}, so the default tolerance of "
+            f"{PAPER_TOLERANCE} would say nothing: give a tolerance{f', {advice}' if spread else ''}"
+        )
+    return PAPER_TOLERANCE

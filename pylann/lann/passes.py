@@ -1,0 +1,153 @@
+"""Running a network, or versions of its LANN, over chunks of rows.
+
+Values are (neurons, rows). Chunks depend only on the network and the number of rows, so sums
+taken chunk by chunk are the same for any number of threads.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from pylann.activations import activation_named
+from pylann.errors import PylannError
+from pylann.kernels import Backend, run_tasks
+from pylann.lann.pieces import PieceTable, Versions
+from pylann.network import Network
+from pylann.readers.rows import Rows
+
+Result = TypeVar("Result")
+Visitor = Callable[[int, np.ndarray, np.ndarray], None]
+
+# A chunk's widest layer stays in cache, yet has enough rows to pay for BLAS packing the weights.
+_CHUNK_VALUES = 2**17
+_CHUNK_INPUTS = 2**21
+_LEAST_CHUNK, _MOST_CHUNK = 256, 8192
+
+
+class Passes:
+    """A network, its data, and the threads and scratch space to run one over the other.
+
+    Args:
+        memory: bytes to stay within. Threads that would not fit are left unused.
+        worker_bytes: what the caller keeps for each thread.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        rows: Rows,
+        backend: Backend,
+        threads: int,
+        memory: int,
+        worker_bytes: int = 0,
+    ) -> None:
+        self.network, self.rows, self.kernels = network, rows, backend.kernels
+        self.activations = [activation_named(name) for name in network.activations]
+        inputs, widest = network.widths[0], max(network.widths[1:])
+        fitting = min(_CHUNK_VALUES // widest, _CHUNK_INPUTS // inputs, _MOST_CHUNK)
+        self.columns = max(fitting // 64 * 64, _LEAST_CHUNK)
+        self.chunk_rows = max(min(self.columns, -(-len(rows) // 256) * 64), _LEAST_CHUNK)
+        self.chunks = -(-len(rows) // self.chunk_rows)
+        # Two scratch buffers, an activation's temporaries, and a converted chunk of the data.
+        worker_bytes += self.columns * (8 * widest + 2 * inputs) * network.dtype.itemsize
+        memory -= rows.held_bytes
+        self.threads = max(1, min(threads, memory // 2 // worker_bytes))
+        self.spare_bytes = max(0, memory - self.threads * worker_bytes)
+        self._scratch = np.empty((self.threads, 2, widest * self.columns), network.dtype)
+
+    def chunk(self, index: int) -> slice:
+        return slice(index * self.chunk_rows, min((index + 1) * self.chunk_rows, len(self.rows)))
+
+    def run(self, task: Callable[[int, int], Result], count: int) -> list[Result]:
+        """`run_tasks`, without warnings: the tasks look for NaN and overflow themselves."""
+
+        def quietly(index: int, worker: int) -> Result:
+            with np.errstate(all="ignore"):
+                return task(index, worker)
+
+        return run_tasks(quietly, count, self.threads)
+
+    def scratch(self, worker: int, buffer: int, height: int, width: int) -> np.ndarray:
+        return self._scratch[worker, buffer, : height * width].reshape(height, width)
+
+    def first_layer(self, which: slice | np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """The first affine layer's values on some rows."""
+        return self.affine(0, self.rows[which].T, out)
+
+    def affine(self, layer: int, values: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+        z = np.matmul(self.network.weights[layer], values, out=out)
+        z += self.network.biases[layer][:, np.newaxis]
+        return z
+
+    def exact(self, z: np.ndarray, worker: int, visit: Visitor | None = None) -> np.ndarray:
+        """f, from the first layer's values. `visit(layer, z, φ(z))` sees each hidden layer.
+
+        The result, like that of `approximate`, lasts until the worker's next call.
+        """
+        for layer, activation in enumerate(self.activations):
+            outputs = activation.function(z)
+            if visit:
+                visit(layer, z, outputs)
+            z = self._next_layer(layer, outputs, worker)
+        return z
+
+    def approximate(
+        self, z: np.ndarray, layers: Sequence[Versions], steps: slice, worker: int
+    ) -> np.ndarray:
+        """g at some of the versions (Eq. 4 and 5): (outputs, versions · rows)."""
+        rows = z.shape[1]
+        for layer, versions in enumerate(layers):
+            which = np.ascontiguousarray(versions.which[:, steps])
+            outputs = self.scratch(worker, 1, len(z), which.shape[1] * rows)
+            self.kernels.piecewise(z, versions.table.starts, versions.table.lines, which, outputs)
+            z = self._next_layer(layer, outputs, worker)
+        return z
+
+    def prepared(self, layers: Sequence[Versions]) -> list[Versions]:
+        """`layers` as `approximate` takes them."""
+        dtype = self.network.dtype
+        return [
+            Versions(PieceTable(each.table.starts, each.table.lines.astype(dtype)), each.which)
+            for each in layers
+        ]
+
+    def require_finite(self, chunk: slice, layer: int, z: np.ndarray) -> None:
+        if not np.isfinite(z).all():
+            self.refuse_extremes(chunk, layer, z, np.finfo(z.dtype).max)
+
+    def refuse_extremes(self, chunk: slice, layer: int, z: np.ndarray, limit: float) -> None:
+        """Raise an error for the first row whose values `z` are NaN, or not below `limit`."""
+        self.rows.require_finite(chunk)
+        row = chunk.start + np.flatnonzero(~(abs(z) < limit).all(axis=0))[0]
+        raise PylannError(
+            f"row {row} of the data (counting from 0) drives layer {layer} past {limit:.0e}: "
+            "check that row, and scale the data as it was scaled for training"
+        )
+
+    def _next_layer(self, layer: int, outputs: np.ndarray, worker: int) -> np.ndarray:
+        height = len(self.network.biases[layer + 1])
+        return self.affine(layer + 1, outputs, self.scratch(worker, 0, height, outputs.shape[1]))
+
+
+class KeptValues:
+    """A layer's values on the first `chunks` chunks of rows, each chunk contiguous."""
+
+    def __init__(self, passes: Passes, height: int, chunks: int) -> None:
+        self._passes, self._height = passes, height
+        self.chunks = min(chunks, passes.chunks)
+        self.rows = min(self.chunks * passes.chunk_rows, len(passes.rows))
+        self._values = np.empty(self.rows * height, passes.network.dtype)
+
+    def chunk(self, index: int) -> np.ndarray:
+        rows = self._passes.chunk(index)
+        block = self._values[rows.start * self._height : rows.stop * self._height]
+        return block.reshape(self._height, -1)
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """(height, len(rows)): the values on any of the kept rows."""
+        size = self._passes.chunk_rows
+        start = rows // size * size
+        stride = np.minimum(size, self.rows - start)
+        first = start * self._height + rows - start
+        return self._values.take(first + np.arange(self._height)[:, np.newaxis] * stride)

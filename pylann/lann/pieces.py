@@ -1,0 +1,81 @@
+"""Piecewise-linear functions (Eq. 3), alone and in the tables that the kernels take."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pylann.activations import Activation
+
+
+@dataclass(frozen=True, eq=False)
+class Neuron:
+    """One neuron's function of its pre-activation z, with k pieces.
+
+    Piece i is `slopes[i] * z + intercepts[i]`, for z above `breakpoints[i - 1]` and up to
+    `breakpoints[i]`. The outer pieces have no end.
+
+    Attributes:
+        breakpoints: (k − 1,), ascending.
+        slopes, intercepts: (k,).
+    """
+
+    breakpoints: np.ndarray
+    slopes: np.ndarray
+    intercepts: np.ndarray
+
+    def __call__(self, z: Any) -> np.ndarray:
+        piece = np.searchsorted(self.breakpoints, z)
+        return self.slopes[piece] * z + self.intercepts[piece]
+
+
+@dataclass(frozen=True, eq=False)
+class PieceTable:
+    """Many functions: function v has the pieces `lines[starts[v]:starts[v + 1]]`.
+
+    A line is a piece's lower breakpoint (−inf for a function's first), slope and intercept.
+    """
+
+    starts: np.ndarray
+    lines: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, function: int) -> Neuron:
+        lower, slopes, intercepts = self.lines[self.starts[function] : self.starts[function + 1]].T
+        return Neuron(lower[1:].copy(), slopes.copy(), intercepts.copy())
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Each function's number of pieces."""
+        return np.diff(self.starts)
+
+    @classmethod
+    def from_sizes(cls, sizes: np.ndarray, lines: np.ndarray) -> "PieceTable":
+        """Cut `lines` into functions, and open each one's first piece toward −inf."""
+        starts = np.zeros(len(sizes) + 1, np.int64)
+        np.cumsum(sizes, out=starts[1:])
+        lines[starts[:-1], 0] = -np.inf
+        return cls(starts, lines)
+
+
+@dataclass(frozen=True, eq=False)
+class Versions:
+    """A layer at several steps: `which[neuron, step]` is a function of `table`."""
+
+    table: PieceTable
+    which: np.ndarray
+
+    @classmethod
+    def only(cls, table: PieceTable) -> "Versions":
+        """A single version, in which neuron j has function j."""
+        return cls(table, np.arange(len(table), dtype=np.int32)[:, np.newaxis])
+
+
+def exact_lines(activation: Activation) -> np.ndarray:
+    """The lines of an activation that is piecewise linear already."""
+    kinks = np.array(activation.kinks)
+    ends = np.append(kinks, kinks[-1])
+    slopes = activation.slope(np.append(kinks, np.nextafter(kinks[-1], np.inf)))
+    return np.stack([np.append(-np.inf, kinks), slopes, activation.function(ends) - slopes * ends], 1)

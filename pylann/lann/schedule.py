@@ -1,0 +1,106 @@
+"""Which neurons get a piece at which step: the loop of Algorithm 2, without its stopping test.
+
+The order does not depend on the network's error, so it can run ahead of any measurement.
+"""
+
+import heapq
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from pylann.activations import Activation
+from pylann.lann.pieces import PieceTable, Versions, exact_lines
+
+
+class Refinements(Protocol):
+    """Ever closer functions for each neuron of a layer. Round 0 is where a neuron starts."""
+
+    neurons: int
+    most_pieces: int
+
+    def more_gains(self) -> np.ndarray:
+        """(neurons, r): the gains of the next few rounds; 0 once a neuron has no more."""
+
+    def table(self, neurons: np.ndarray, rounds: np.ndarray) -> PieceTable:
+        """Each of these neurons' function after that many of its rounds."""
+
+
+class KeptExactly:
+    """A layer that is piecewise linear already. It meets `Refinements`, and never changes."""
+
+    def __init__(self, activation: Activation, neurons: int) -> None:
+        self._lines = exact_lines(activation)
+        self.neurons, self.most_pieces = neurons, len(self._lines)
+
+    def more_gains(self) -> np.ndarray:
+        return np.zeros((self.neurons, 1))
+
+    def table(self, neurons: np.ndarray, rounds: np.ndarray) -> PieceTable:
+        sizes = np.full(len(neurons), self.most_pieces)
+        return PieceTable.from_sizes(sizes, np.tile(self._lines, (len(neurons), 1)))
+
+
+class Schedule:
+    """Steps 0, 1, 2, …: each refines the `per_step` neurons of greatest gain.
+
+    Attributes:
+        batch: how many steps' functions fit in memory at once.
+    """
+
+    def __init__(self, layers: Sequence[Refinements], per_step: int) -> None:
+        self.layers, self._per_step = layers, per_step
+        most_pieces = max((layer.most_pieces for layer in layers), default=1)
+        self.batch = max(16, min(2048, 2**19 // (per_step * most_pieces)))
+        self._gains = [layer.more_gains() for layer in layers]
+        # Equal gains pop in the order of the neurons.
+        self._queue = [
+            (-gain, layer, neuron, 0)
+            for layer, gains in enumerate(self._gains)
+            for neuron, gain in enumerate(gains[:, 0].tolist())
+            if gain > 0
+        ]
+        heapq.heapify(self._queue)
+        self._steps = 1
+        self._taken = [np.empty((0, 2), np.int64) for _ in layers]
+
+    def extend(self, steps: int) -> int:
+        """Work out the first `steps` steps, and return how many of them exist."""
+        queue = self._queue
+        taken: list[list[int]] = [[] for _ in self.layers]
+        while self._steps < steps and queue:
+            best = [heapq.heappop(queue) for _ in range(min(self._per_step, len(queue)))]
+            for _, layer, neuron, done in best:
+                taken[layer] += (self._steps, neuron)
+                if done + 1 == self._gains[layer].shape[1]:
+                    more = self.layers[layer].more_gains()
+                    self._gains[layer] = np.hstack([self._gains[layer], more])
+                if (gain := self._gains[layer].item(neuron, done + 1)) > 0:
+                    heapq.heappush(queue, (-gain, layer, neuron, done + 1))
+            self._steps += 1
+        for layer, new in enumerate(taken):
+            if new:
+                self._taken[layer] = np.vstack([self._taken[layer], np.reshape(new, (-1, 2))])
+        return min(steps, self._steps)
+
+    def rounds(self, layer: int, steps: np.ndarray) -> np.ndarray:
+        """(neurons, len(steps)): how often each neuron has been refined by these ascending steps."""
+        when, neuron = self._taken[layer].T
+        columns, neurons = len(steps) + 1, self.layers[layer].neurons
+        cell = neuron * columns + np.searchsorted(steps, when)
+        new = np.bincount(cell, minlength=neurons * columns).reshape(neurons, columns)
+        return np.cumsum(new[:, :-1], axis=1, dtype=np.int32)
+
+    def versions(self, steps: Sequence[int] | np.ndarray) -> list[Versions]:
+        """Every layer at these ascending steps. Equal functions are listed once."""
+        layers = []
+        for index, layer in enumerate(self.layers):
+            rounds = self.rounds(index, np.asarray(steps))
+            changed = np.ones(rounds.shape, bool)
+            np.not_equal(rounds[:, 1:], rounds[:, :-1], out=changed[:, 1:])
+            distinct = np.flatnonzero(changed)
+            table = layer.table(distinct // len(steps), rounds.take(distinct))
+            which = np.cumsum(changed, dtype=np.int32).reshape(rounds.shape)
+            which -= 1
+            layers.append(Versions(table, which))
+        return layers
