@@ -10,16 +10,17 @@ import numpy as np
 from pylann.errors import ToleranceNotReached
 from pylann.lann.meter import Measurement, Meter
 from pylann.lann.schedule import Schedule
-from pylann.lann.screen import Candidates, Screen
+from pylann.lann.screen import Screen, new_candidates, not_ruled_out, rebalance
 from pylann.progress import Advance
 
 Stop = tuple[int, Measurement]
 
 # The chance, over the samples, that the screened search passes the step where it should stop.
-RISK = 1e-6
+RISK = 1e-4
 
 _BLOCK_STEPS = 256
-_WALK_ROWS = (16, 48)
+_WALK_ROWS = (16, 32)
+_AIM_STEPS = 7
 _SAMPLE_VALUES = 2**20
 
 
@@ -62,62 +63,93 @@ class _Search:
         widths = meter.passes.network.widths
         self._most_rows = max(64, 4 * _SAMPLE_VALUES // (widths[1] + widths[-1]))
 
-    def walk(self, start: int, least_steps: int, risk: float) -> tuple[Candidates, int]:
+    def walk(self, start: int, least_steps: int, risk: float) -> tuple[np.ndarray, int]:
         """Test steps from `start` on a few rows each, up to one that is likely to be within.
 
         Returns those that remain, and the first step that was not reached.
         """
-        found, batch, end = Candidates.of(np.arange(0)), self._schedule.batch, start
-        while len(found) < batch // 2:
-            first, end = end, self._schedule.extend(end + min(_BLOCK_STEPS, batch // 2))
+        found, half, end = new_candidates(0, 0), self._schedule.batch // 2, start
+        while len(found) < half:
+            first, end = end, self._schedule.extend(end + min(_BLOCK_STEPS, half))
             if first == end:
                 break
-            block, done = Candidates.of(np.arange(first, end)), False
+            block, done = new_candidates(first, end), False
             for rows in _WALK_ROWS:
-                block = self._screen.test(block, rows, risk) if len(block) else block
-                likely = block.estimates + 2 * block.standard_errors <= self._tolerance
-                likely &= block.steps >= start + least_steps - 1
+                block = not_ruled_out(self._screen.test(block, rows), risk) if len(block) else block
+                likely = self._below(block, 2) & (block["step"] >= start + least_steps - 1)
                 if done := bool(likely.any()):
                     block = block[: likely.argmax() + 1]
-                    end = int(block.steps[-1]) + 1
-            found += block
+                    end = int(block["step"][-1]) + 1
+            found = np.concatenate([found, block])
             self._advance(end - first)
             if done:
                 break
         return found, end
 
-    def settle(self, candidates: Candidates, risk: float) -> Stop | None:
+    def settle(self, candidates: np.ndarray, risk: float) -> Stop | None:
         """The first of the candidates that is within the tolerance, if any is."""
-        stop, rows, sampled, total = None, 64, 0, self._meter.rows
+        stop, chosen = None, self._aim(candidates["step"]) if len(candidates) else None
         while len(candidates):
-            within = np.flatnonzero(candidates.estimates <= self._tolerance)
-            is_dear = len(candidates) * rows > total // 4
-            is_paired = self._screen.reference is not None and sampled > 0
-            if sampled >= total:
-                chosen = 0
-            elif len(within) and (is_dear or is_paired or len(candidates) == 1):
-                chosen = int(within[0])
-            elif is_dear and self._screen.reference is None:
-                chosen = int(candidates.estimates.argmin())
+            if chosen is None:
+                chosen = self._test_or_choose(candidates)
+                candidates = not_ruled_out(candidates, risk)
+                continue
+            measurement = self._measure(chosen)
+            if measurement.error <= self._tolerance:
+                stop, candidates = (chosen, measurement), candidates[candidates["step"] < chosen]
             else:
-                chosen = None
-            if chosen is not None:
-                step = int(candidates.steps[chosen])
-                measurement = self._measure(step)
-                if measurement.error <= self._tolerance:
-                    stop, candidates = (step, measurement), candidates[:chosen]
-                else:
-                    candidates = candidates[candidates.steps != step]
-                candidates.rebalance()
-            if len(candidates) and sampled < total:
-                most = min(self._most_rows, _SAMPLE_VALUES // len(candidates))
-                if total <= min(most, 4 * rows):
-                    candidates, sampled = self._within_on_all_rows(candidates), total
-                else:
-                    candidates = self._screen.test(candidates, min(rows, most), risk)
-                    sampled, rows = sampled + min(rows, most), min(2 * rows, self._most_rows)
-            self._advance(0)
+                candidates = candidates[candidates["step"] != chosen]
+                # The estimates that led here are suspect.
+                candidates["standard_error"] = np.inf
+            rebalance(candidates)
+            chosen = None
         return stop
+
+    def _aim(self, steps: np.ndarray) -> int:
+        """A step near the tolerance, to serve as the reference. A poor one costs only time."""
+        for rows in (self._meter.rows // 256, self._meter.rows // 64):
+            if len(steps) <= _AIM_STEPS or rows < _WALK_ROWS[-1]:
+                break
+            places = np.linspace(0, len(steps) - 1, _AIM_STEPS).astype(int)
+            probes = new_candidates(0, _AIM_STEPS)
+            probes["step"] = steps[places]
+            errors = self._screen.test(probes, min(rows, 2048, self._most_rows))["estimate"]
+            crossing = np.interp(self._tolerance, np.minimum.accumulate(errors)[::-1], places[::-1])
+            middle, reach = int(np.nan_to_num(crossing)), len(steps) // 6
+            steps = steps[max(0, middle - reach) : middle + reach + 1]
+        return int(steps[len(steps) // 2])
+
+    def _test_or_choose(self, candidates: np.ndarray) -> int | None:
+        """Return a step that is worth measuring, or else test some candidates, in place.
+
+        Steps that may be the stop come first. The others wait for it, as it is their best reference.
+        """
+        total = self._meter.rows
+        plausible, likely = self._below(candidates, -1.5), self._below(candidates, 1.5)
+        if likely.any():
+            plausible[likely.argmax() + 1 :] = False
+        band = np.flatnonzero(plausible) if plausible.any() else np.arange(len(candidates))
+        seen = int(candidates["seen"][band].min())
+        group = band[candidates["seen"][band] < 2 * seen]
+        within = band[self._below(candidates[band], 0)]
+        if likely[band[0]] or (len(within) and len(group) * seen > total // 4):
+            return int(candidates["step"][within[0]])
+        if seen >= total // 2:
+            return int(candidates["step"][band[0]])
+        most = min(self._most_rows, _SAMPLE_VALUES // len(group))
+        if total <= min(most, 4 * seen):
+            candidates[group] = self._tested_on_all_rows(candidates[group])
+        else:
+            rows = min(max(64, seen * 2 // 3 // 32 * 32), most)
+            candidates[group] = self._screen.test(candidates[group], rows)
+        self._advance(0)
+        return None
+
+    def _below(self, candidates: np.ndarray, standard_errors: float) -> np.ndarray:
+        """Which estimates, raised by so many standard errors, are within the tolerance."""
+        margins = candidates["standard_error"]
+        raised = candidates["estimate"] + standard_errors * np.where(margins < np.inf, margins, 0)
+        return np.where(margins < np.inf, raised <= self._tolerance, standard_errors < 0)
 
     def least_error(self, steps: int) -> float:
         """The least error measured, once the last step and the best of a spread are among them."""
@@ -133,11 +165,14 @@ class _Search:
         self._least = min(self._least, measurement.error)
         return measurement
 
-    def _within_on_all_rows(self, candidates: Candidates) -> Candidates:
-        versions = self._schedule.versions(candidates.steps)
+    def _tested_on_all_rows(self, candidates: np.ndarray) -> np.ndarray:
+        versions = self._schedule.versions(candidates["step"])
         errors = self._meter.row_errors(versions, np.arange(self._meter.rows))
+        candidates["estimate"] = errors.mean(axis=1, dtype=np.float64)
+        candidates["standard_error"], candidates["seen"] = 0, self._meter.rows
         # Products of another shape round differently, so close calls go to a true measurement.
-        return candidates[errors.mean(axis=1, dtype=np.float64) <= 1.001 * self._tolerance]
+        candidates["log_wealth"][~(candidates["estimate"] <= 1.001 * self._tolerance)] = np.inf
+        return candidates
 
 
 def _not_reached(tolerance: float, least: float) -> ToleranceNotReached:
