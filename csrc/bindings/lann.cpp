@@ -52,11 +52,12 @@ template <class T>
 void bin_columns(Array<T> samples, Size first, Array<double> low, Array<double> scale,
                  Array<std::uint64_t> histogram) {
     const auto out = output(histogram, any_size, any_size, "histogram");
-    require(out.columns > 0 && out.columns <= most_bins, "too few or too many bins");
-    const auto x = columns_of(samples, first, out.rows);
-    const double *lows = vector(low, out.rows, "low"), *scales = vector(scale, out.rows, "scale");
+    require(out.rows > 0 && out.columns > 0 && out.columns <= most_bins, "too few or too many bins");
+    const Size columns = low.size();
+    const auto x = columns_of(samples, first, columns);
+    const double *lows = vector(low, columns, "low"), *scales = vector(scale, columns, "scale");
     py::gil_scoped_release unlocked;
-    cpu::bin_columns(x, first, lows, scales, out);
+    cpu::bin_columns(x, first, columns, lows, scales, out);
 }
 
 void gaussian_sums(Array<double> centres, Array<double> weights, Array<double> points, double reach,

@@ -1,9 +1,8 @@
-// Binning and smoothing, one sample at a time. The CPU compiler vectorises the loops around these.
+// Binning and smoothing. F is float and I is int32, or both are vectors of them.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 
 #include "common/portable.hpp"
 
@@ -15,8 +14,9 @@ constexpr int offset_steps = 4096;
 constexpr float tails_per_octave = 3.10628372f;  // 1 / log2(1.25)
 constexpr float spill_reach = 6.0f;
 
+template <class I>
 struct Place {
-    std::int32_t bin, offset;
+    I bin, offset;
 };
 
 PYLANN_SHARED std::uint64_t entry(std::int32_t offset) {
@@ -24,49 +24,49 @@ PYLANN_SHARED std::uint64_t entry(std::int32_t offset) {
 }
 
 // NaN gives `low`, so that no value can index out of bounds.
-template <class T>
-PYLANN_SHARED T clamp(T value, T low, T high) {
+template <class T, class Low, class High>
+PYLANN_SHARED T clamp(T value, Low low, High high) {
     value = value > low ? value : low;
     return value < high ? value : high;
 }
 
 // Ordered as the magnitudes are, with NaN above infinity.
-PYLANN_SHARED std::int32_t magnitude_bits(float value) {
-    std::int32_t bits;
-    std::memcpy(&bits, &value, sizeof bits);
-    return bits & 0x7fffffff;
+template <class I, class F>
+PYLANN_SHARED I magnitude_bits(F value) {
+    return bit_cast<I>(value) & 0x7fffffff;
 }
 
-// log2 |value|, within 3e-6: the exponent, plus a least-squares fit over the mantissa.
-PYLANN_SHARED float rough_log2(float value) {
-    const std::int32_t bits = magnitude_bits(value);
-    const float m = static_cast<float>(bits & 0x7fffff) * 0x1p-23f;
-    const float high = -0.277337223f + m * (0.121468526f + m * -0.025790712f);
-    const float fit = m * (1.44253476f + m * (-0.718033203f + m * (0.457156131f + m * high)));
-    return static_cast<float>((bits >> 23) - 127) + fit;
+// log2 of a magnitude, within 3e-6: the exponent, plus a least-squares fit over the mantissa.
+template <class F, class I>
+PYLANN_SHARED F rough_log2(I bits) {
+    const F m = convert<F>(bits & 0x7fffff) * 0x1p-23f;
+    const F high = -0.277337223f + m * (0.121468526f + m * -0.025790712f);
+    const F fit = m * (1.44253476f + m * (-0.718033203f + m * (0.457156131f + m * high)));
+    return convert<F>((bits >> 23) - 127) + fit;
 }
 
 struct NeuronBins {
     float low, scale, inverse_tail_edge;
     std::int32_t bins, end_bins, tails;
 
-    PYLANN_SHARED Place place(float z, float output) const {
-        const float position = (output - low) * scale;
-        const float first = static_cast<float>(end_bins), last = static_cast<float>(bins - end_bins);
-        const auto inner = static_cast<std::int32_t>(clamp(position, first, last - 1));
-        const float ratio = z * inverse_tail_edge;
-        const auto tail = static_cast<std::int32_t>(
-            clamp(rough_log2(ratio) * tails_per_octave, 0.0f, static_cast<float>(tails - 1)));
-        const bool in_tail = std::fabs(ratio) > 1, upper = z > 0;
-        const float start = in_tail ? (upper ? last : 0.0f) : static_cast<float>(inner);
-        const float most = (in_tail ? first : 1.0f) * offset_steps - 1;
-        return {in_tail ? bins + 2 * tail + upper : inner,
-                static_cast<std::int32_t>(clamp((position - start) * offset_steps, 0.0f, most))};
+    template <class I, class F>
+    PYLANN_SHARED Place<I> place(F z, F output) const {
+        const auto first = static_cast<float>(end_bins), last = static_cast<float>(bins - end_bins);
+        const F position = (output - low) * scale;
+        const I inner = convert<I>(clamp(position, first, last - 1));
+        const I ratio = magnitude_bits<I>(z * inverse_tail_edge);
+        const F depth = rough_log2<F>(ratio) * tails_per_octave;
+        const I tail = bins + 2 * convert<I>(clamp(depth, 0.0f, static_cast<float>(tails - 1)));
+        const auto in_tail = bit_cast<F>(ratio) > 1.0f;
+        const F start = in_tail ? (z > 0.0f ? last : F{}) : convert<F>(inner);
+        const F most = in_tail ? F{} + (first * offset_steps - 1) : F{} + (offset_steps - 1.0f);
+        return {in_tail ? (z > 0.0f ? tail + 1 : tail) : inner,
+                convert<I>(clamp((position - start) * float{offset_steps}, 0.0f, most))};
     }
 };
 
-PYLANN_SHARED Place column_place(double sample, double low, double scale, std::int32_t bins) {
-    const double position = clamp((sample - low) * scale, 0.0, bins - 0.5 / offset_steps);
+PYLANN_SHARED Place<std::int32_t> column_place(double x, double low, double scale, std::int32_t bins) {
+    const double position = clamp((x - low) * scale, 0.0, bins - 0.5 / offset_steps);
     const auto bin = static_cast<std::int32_t>(position);
     return {bin, static_cast<std::int32_t>((position - bin) * offset_steps)};
 }

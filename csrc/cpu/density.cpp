@@ -48,11 +48,13 @@ void summarize_columns(Matrix<const T> samples, Size first, Matrix<double> summa
 }
 
 template <class T>
-void bin_columns(Matrix<const T> samples, Size first, const double* low, const double* scale,
+void bin_columns(Matrix<const T> samples, Size first, Size columns, const double* low, const double* scale,
                  Matrix<std::uint64_t> histogram) {
     const auto bins = static_cast<std::int32_t>(histogram.columns);
-    for (Size start = 0; start < histogram.rows; start += tile) {
-        const Size width = std::min(tile, histogram.rows - start);
+    for (Size start = 0; start < columns; start += tile) {
+        const Size width = std::min(tile, columns - start);
+        std::uint64_t* entries[tile];
+        for (Size j = 0; j < width; ++j) entries[j] = histogram[(start + j) % histogram.rows];
         for (Size i = 0; i < samples.rows; ++i) {
             prefetch_ahead(samples, i, first + start, width);
             const T* row = samples[i] + first + start;
@@ -62,7 +64,7 @@ void bin_columns(Matrix<const T> samples, Size first, const double* low, const d
                 bin[j] = place.bin;
                 offset[j] = place.offset;
             }
-            for (Size j = 0; j < width; ++j) histogram[start + j][bin[j]] += density::entry(offset[j]);
+            for (Size j = 0; j < width; ++j) entries[j][bin[j]] += density::entry(offset[j]);
         }
     }
 }
@@ -96,25 +98,40 @@ void gaussian_sums(Matrix<const double> centres, Matrix<const double> weights,
 template <class T>
 float bin_neurons(Matrix<const T> z, Matrix<const T> outputs, density::NeuronBins bins,
                   Matrix<std::uint64_t> histogram) {
+    using F = simd::Vector<float>;
+    using I = simd::Vector<std::int32_t>;
+    constexpr int lanes = simd::lanes<float>;
+    // Places are found for a run of samples, then counted one by one.
     constexpr Size run = 256;
-    std::int32_t largest = 0;
+    I largest = {};
     for (Size j = 0; j < z.rows; ++j) {
         std::uint64_t* entries = histogram[j];
         for (Size start = 0; start < z.columns; start += run) {
             const Size length = std::min(run, z.columns - start);
-            const T *in = z[j] + start, *out = outputs[j] + start;
             std::int32_t bin[run], offset[run];
-            for (Size i = 0; i < length; ++i) {
-                const auto place = bins.place(static_cast<float>(in[i]), static_cast<float>(out[i]));
-                bin[i] = place.bin;
-                offset[i] = place.offset;
-                largest = simd::max(largest, density::magnitude_bits(static_cast<float>(in[i])));
+            const auto find_places = [&](Size i, const T* in, const T* out) __attribute__((always_inline)) {
+                const F value = convert<F>(simd::load<T, lanes>(in));
+                const auto place = bins.place<I>(value, convert<F>(simd::load<T, lanes>(out)));
+                simd::store(bin + i, place.bin);
+                simd::store(offset + i, place.offset);
+                largest = simd::max(largest, density::magnitude_bits<I>(value));
+            };
+            const T *in = z[j] + start, *out = outputs[j] + start;
+            Size i = 0;
+            for (; i + lanes <= length; i += lanes) find_places(i, in + i, out + i);
+            if (i < length) {
+                T last_in[lanes] = {}, last_out[lanes] = {};
+                std::copy(in + i, in + length, last_in);
+                std::copy(out + i, out + length, last_out);
+                find_places(i, last_in, last_out);
             }
 #pragma GCC unroll 4
-            for (Size i = 0; i < length; ++i) entries[bin[i]] += density::entry(offset[i]);
+            for (i = 0; i < length; ++i) entries[bin[i]] += density::entry(offset[i]);
         }
     }
-    return simd::bit_cast<float>(largest);
+    std::int32_t bits = 0;
+    for (int lane = 0; lane < lanes; ++lane) bits = std::max(bits, +largest[lane]);
+    return bit_cast<float>(bits);
 }
 
 void spill(Matrix<const double> centres, Matrix<const double> counts, const double* bandwidths,
@@ -145,7 +162,7 @@ void spill(Matrix<const double> centres, Matrix<const double> counts, const doub
 
 #define INSTANTIATE(T)                                                                            \
     template void summarize_columns(Matrix<const T>, Size, Matrix<double>);                       \
-    template void bin_columns(Matrix<const T>, Size, const double*, const double*,                \
+    template void bin_columns(Matrix<const T>, Size, Size, const double*, const double*,          \
                               Matrix<std::uint64_t>);                                             \
     template float bin_neurons(Matrix<const T>, Matrix<const T>, density::NeuronBins,             \
                                Matrix<std::uint64_t>);

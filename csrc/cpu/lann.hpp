@@ -23,7 +23,7 @@ template <class T>
 void summarize_columns(Matrix<const T> samples, Size first, Matrix<double> summary);
 
 template <class T>
-void bin_columns(Matrix<const T> samples, Size first, const double* low, const double* scale,
+void bin_columns(Matrix<const T> samples, Size first, Size columns, const double* low, const double* scale,
                  Matrix<std::uint64_t> histogram);
 
 void gaussian_sums(Matrix<const double> centres, Matrix<const double> weights,

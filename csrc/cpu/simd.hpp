@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "common/portable.hpp"
+
 #ifndef PYLANN_VECTOR_BYTES
 #if defined(__AVX512F__)
 #define PYLANN_VECTOR_BYTES 64
@@ -53,13 +55,7 @@ PYLANN_INLINE Vector<T, N> splat(T value) {
     return value - Vector<T, N>{};
 }
 
-template <class To, class From>
-PYLANN_INLINE To bit_cast(From from) {
-    static_assert(sizeof(To) == sizeof(From));
-    To to;
-    std::memcpy(&to, &from, sizeof to);
-    return to;
-}
+using pylann::bit_cast;
 
 // Where `a` is NaN, both return `b`.
 template <class V>

@@ -16,7 +16,7 @@ _BINS_PER_BANDWIDTH = 14
 _BINNED_REACH, _EXACT_REACH = 5.5, 37.0
 _MOST_BINS = 2**20
 _TILE_COLUMNS = 32
-_TASK_SAMPLES = 2**21
+_TASK_TERMS = 2**23
 
 
 def silverman_bandwidth(spread: np.ndarray, count: float) -> np.ndarray:
@@ -132,7 +132,7 @@ class _Tile:
 
         The kernels' lanes run across columns, so a narrow table is folded into a wider one.
         """
-        size = min(_TASK_SAMPLES // self.width, MAX_BINNED_ROWS // 8)
+        size = MAX_BINNED_ROWS // self.width
         fold = max(1, _TILE_COLUMNS // self.values.shape[1])
         whole = len(self.values) // fold * fold
         size = size // fold * fold
@@ -173,13 +173,12 @@ class _Tile:
 
         def add(index: int, worker: int) -> None:
             block, fold = blocks[index]
-            fold = fold if 8 * bins * fold <= len(block) else 1
-            packed = np.zeros((fold * self.width, bins), np.uint64)
+            packed = np.zeros((self.width, bins), np.uint64)
             folded = block.reshape(len(block) // fold, -1)
             self.kernels.bin_columns(
                 folded, self.first, np.tile(low, fold), np.tile(scale, fold), packed
             )
-            totals[worker] += unpack(packed.reshape(fold, self.width, bins).sum(axis=0))
+            totals[worker] += unpack(packed)
 
         run_tasks(add, len(blocks), self.threads)
         counts, offsets = totals.sum(axis=0).astype(np.float64)
@@ -189,7 +188,7 @@ class _Tile:
     def _sums(
         self, centres: np.ndarray, weights: np.ndarray, points: np.ndarray, reach: float
     ) -> np.ndarray:
-        size = max(1, 4 * _TASK_SAMPLES // centres.size)
+        size = max(1, _TASK_TERMS // centres.size)
 
         def add_up(index: int, worker: int) -> np.ndarray:
             some = np.ascontiguousarray(points[:, index * size : (index + 1) * size])

@@ -10,7 +10,7 @@ import numpy as np
 from pylann.errors import whole_number
 from pylann.files import FilePath
 from pylann.kernels import select, single_threaded_blas, thread_count
-from pylann.lann import storage
+from pylann.lann import analysis, evaluation, storage
 from pylann.lann.meter import Meter
 from pylann.lann.passes import Passes
 from pylann.lann.pieces import Neuron, PieceTable, Versions
@@ -72,24 +72,11 @@ class LANN:
 
     def __call__(self, x: Any, *, backend: str = "auto", threads: int | None = None) -> np.ndarray:
         """g(x): (rows, outputs), or (outputs,) for a lone row. It stops before the head."""
-        with self._passes(x, backend, threads) as passes:
-            layers = passes.prepared([Versions.only(table) for table in self.tables])
-            outputs = np.empty((len(passes.rows), self.network.widths[-1]), self.network.dtype)
-
-            def run_chunk(index: int, worker: int) -> None:
-                chunk = passes.chunk(index)
-                z = passes.first_layer(chunk)
-                passes.require_finite(chunk, 0, z)
-                outputs[chunk] = passes.approximate(z, layers, slice(1), worker).T
-
-            passes.run(run_chunk, passes.chunks)
-        return self._like_input(outputs, x)
+        return evaluation.outputs(self.network, self.tables, x, backend, threads)
 
     def error_on(self, data: Any, *, backend: str = "auto", threads: int | None = None) -> float:
         """The mean error on other data. A relative error keeps the spreads of the build."""
-        with self._passes(data, backend, threads) as passes:
-            layers = [Versions.only(table) for table in self.tables]
-            return Meter(passes, self.units).measure(layers).error
+        return evaluation.error(self.network, self.tables, self.units, data, backend, threads)
 
     def neuron(self, layer: int, index: int) -> Neuron:
         """One neuron's breakpoints, slopes and intercepts. Hidden layers count from 0."""
@@ -97,19 +84,21 @@ class LANN:
         table = self.tables[whole_number(layer, "the layer", -hidden, hidden - 1)]
         return table[whole_number(index, "the index", -len(table), len(table) - 1) % len(table)]
 
+    def pattern(self, x: Any) -> np.ndarray:
+        """Definition 2: (rows, hidden neurons), each neuron's active piece, counting from 0."""
+        return analysis.pattern(self, x)
+
+    def affine(self, x: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Eq. 7: W (rows, outputs, inputs) and b (rows, outputs), with g = Wx + b around each row."""
+        return analysis.affine(self, x)
+
+    def amplification(self) -> tuple[np.ndarray, ...]:
+        """Eq. 20: how much each neuron's error is magnified; one array a hidden layer."""
+        return analysis.amplification(self.network, self.mean_slopes)
+
     def save(self, path: FilePath) -> None:
         """Write a file that `pylann.load` reads. An earlier file is replaced whole or not at all."""
         storage.write(path, vars(self))
-
-    @contextmanager
-    def _passes(self, data: Any, backend: str, threads: int | None) -> Iterator[Passes]:
-        with open_rows(data, self.network) as rows, single_threaded_blas():
-            yield Passes(self.network, rows, select(backend), thread_count(threads), DEFAULT_MEMORY)
-
-    def _like_input(self, by_row: np.ndarray, x: Any) -> np.ndarray:
-        """Drop the axis of rows if `x` had none."""
-        is_array = len(by_row) == 1 and (hasattr(x, "ndim") or isinstance(x, list | tuple | float))
-        return by_row[0] if is_array and is_lone_row(x, self.network.widths[0]) else by_row
 
 
 def load(path: FilePath) -> LANN:

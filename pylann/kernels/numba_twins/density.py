@@ -47,13 +47,17 @@ def _clamp(value: Any, low: Any, high: Any) -> Any:
 def bin_columns(
     samples: np.ndarray, first: int, low: np.ndarray, scale: np.ndarray, histogram: np.ndarray
 ) -> None:
-    top = histogram.shape[1] * OFFSET_STEPS - 1.0
+    bins, entries = histogram.shape[1], histogram.reshape(-1)
+    starts = np.arange(len(low)) % len(histogram) * bins
+    places, offsets = np.empty(len(low), np.uint64), np.empty(len(low), np.uint32)
     for i in range(len(samples)):
         row = samples[i, first : first + len(low)]
         for j in range(len(row)):
-            fine = int(_clamp((row[j] - low[j]) * scale[j] * OFFSET_STEPS, 0.0, top))
-            place = np.uint64(fine // OFFSET_STEPS)
-            histogram[j, place] += _ONE_SAMPLE + np.uint64(fine % OFFSET_STEPS)
+            position = _clamp((row[j] - low[j]) * scale[j], 0.0, bins - 0.5 / OFFSET_STEPS)
+            places[j] = starts[j] + i32(position)
+            offsets[j] = i32((position - i32(position)) * OFFSET_STEPS)
+        for j in range(len(row)):
+            entries[places[j]] += _ONE_SAMPLE + offsets[j]
 
 
 @jit(fastmath={"contract", "reassoc"})

@@ -41,9 +41,10 @@ class LannKernels(Protocol):
         scale: np.ndarray,
         histogram: np.ndarray,
     ) -> None:
-        """Add k columns of `samples` (n, m) real, from `first` on, to `histogram` (k, bins).
+        """Add k columns of `samples` (n, m) real, from `first` on, to `histogram` (h, bins).
 
         A sample's position is (x − low) · scale, clamped to the bins; both are (k,) float64.
+        The j-th of these columns goes to the histogram's row j mod h.
         """
 
     def gaussian_sums(
