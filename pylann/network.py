@@ -49,7 +49,8 @@ class Network:
     ) -> None:
         matrices, vectors = _checked_layers(weights, biases)
         hidden = len(matrices) - 1
-        names = activations if isinstance(activations, list | tuple) else [activations] * hidden
+        is_list = isinstance(activations, list | tuple)
+        names: Sequence[Any] = activations if is_list else [activations] * hidden
         if len(names) != hidden:
             raise PylannError(
                 f"the network has {hidden} hidden layer(s) but {len(names)} activation(s): "
@@ -103,7 +104,7 @@ def real_array(values: Any, what: str) -> np.ndarray:
     if torch is not None and isinstance(values, torch.Tensor):
         values = values.detach().cpu()
         values = values.float() if values.dtype == torch.bfloat16 else values
-    if np.ma.is_masked(values) if "numpy.ma" in sys.modules else False:
+    if "numpy.ma" in sys.modules and np.ma.is_masked(values):
         raise PylannError(f"{what} has masked values: fill or drop them")
     try:
         array = np.asarray(values)

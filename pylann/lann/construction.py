@@ -184,9 +184,9 @@ def _refinements(passes: Passes, found: Survey, layer: int) -> Refinements:
 def _default_tolerance(started: StartedBuild, relative: bool) -> float:
     spread = 1 if relative else output_spreads(started.meter.passes, started.survey.targets).mean()
     if spread < 2 * PAPER_TOLERANCE:
-        advice = f"such as {spread / 20:.1g}, or use relative=True (--relative)"
+        advice = f", such as {spread / 20:.1g}, or use relative=True (--relative)"
         raise PylannError(
             f"the outputs' spread on this data is only {spread:.3g}, so the default tolerance of "
-            f"{PAPER_TOLERANCE} would say nothing: give a tolerance{f', {advice}' if spread else ''}"
+            f"{PAPER_TOLERANCE} would say nothing: give a tolerance{advice if spread else ''}"
         )
     return PAPER_TOLERANCE

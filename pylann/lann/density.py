@@ -72,7 +72,7 @@ def kde(
 
     def estimate(index: int, worker: int) -> None:
         columns = slice(index * width, min((index + 1) * width, table.shape[1]))
-        values = table if in_place else np.require(table[:, columns], dtype, "CAE")
+        values = table if in_place else np.array(table[:, columns], dtype, order="C")
         tile = _Tile(kernels, values, columns, in_place, max(1, threads // tiles))
         chosen = None if bandwidths is None else bandwidths[columns]
         densities[:, columns] = tile.densities(at, chosen, exact).T

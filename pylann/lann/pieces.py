@@ -77,5 +77,6 @@ def exact_lines(activation: Activation) -> np.ndarray:
     """The lines of an activation that is piecewise linear already."""
     kinks = np.array(activation.kinks)
     ends = np.append(kinks, kinks[-1])
-    slopes = activation.slope(np.append(kinks, np.nextafter(kinks[-1], np.inf)))
-    return np.stack([np.append(-np.inf, kinks), slopes, activation.function(ends) - slopes * ends], 1)
+    slopes = activation.slope(np.append(kinks, np.inf))
+    intercepts = activation.function(ends) - slopes * ends
+    return np.stack([np.append(-np.inf, kinks), slopes, intercepts], axis=1)

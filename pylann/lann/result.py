@@ -1,7 +1,6 @@
 """The result of a build."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +8,9 @@ import numpy as np
 
 from pylann.errors import whole_number
 from pylann.files import FilePath
-from pylann.kernels import select, single_threaded_blas, thread_count
 from pylann.lann import analysis, evaluation, storage
-from pylann.lann.meter import Meter
-from pylann.lann.passes import Passes
-from pylann.lann.pieces import Neuron, PieceTable, Versions
-from pylann.network import Network, is_lone_row
-from pylann.readers.rows import DEFAULT_MEMORY, open_rows
+from pylann.lann.pieces import Neuron, PieceTable
+from pylann.network import Network
 
 
 def complexity_of(inputs: int, breakpoints: Sequence[Any]) -> Any:
@@ -89,7 +84,7 @@ class LANN:
         return analysis.pattern(self, x)
 
     def affine(self, x: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Eq. 7: W (rows, outputs, inputs) and b (rows, outputs), with g = Wx + b around each row."""
+        """Eq. 7: W (rows, outputs, inputs), b (rows, outputs): g = Wx + b near each row."""
         return analysis.affine(self, x)
 
     def amplification(self) -> tuple[np.ndarray, ...]:
@@ -97,7 +92,7 @@ class LANN:
         return analysis.amplification(self.network, self.mean_slopes)
 
     def save(self, path: FilePath) -> None:
-        """Write a file that `pylann.load` reads. An earlier file is replaced whole or not at all."""
+        """Write a file for `pylann.load`. An earlier file is replaced whole or not at all."""
         storage.write(path, vars(self))
 
 

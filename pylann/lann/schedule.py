@@ -84,7 +84,7 @@ class Schedule:
         return min(steps, self._steps)
 
     def rounds(self, layer: int, steps: np.ndarray) -> np.ndarray:
-        """(neurons, len(steps)): how often each neuron has been refined by these ascending steps."""
+        """(neurons, len(steps)): each neuron's rounds so far, at these ascending steps."""
         when, neuron = self._taken[layer].T
         columns, neurons = len(steps) + 1, self.layers[layer].neurons
         cell = neuron * columns + np.searchsorted(steps, when)

@@ -123,7 +123,7 @@ class Screen:
         return measurement
 
     def _draws(self, steps: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(caps, steps, rows): unbiased estimates of the steps' errors; and the least they can be."""
+        """(caps, steps, rows): unbiased estimates of each step's error; and their floor."""
         reference, meter = self.reference, self._meter
         if reference is None:
             errors = meter.row_errors(self._schedule.versions(steps), sample)

@@ -122,7 +122,7 @@ class _Search:
     def _test_or_choose(self, candidates: np.ndarray) -> int | None:
         """Return a step that is worth measuring, or else test some candidates, in place.
 
-        Steps that may be the stop come first. The others wait for it, as it is their best reference.
+        Steps that may be the stop come first. The others wait: it is their best reference.
         """
         total = self._meter.rows
         plausible, likely = self._below(candidates, -1.5), self._below(candidates, 1.5)

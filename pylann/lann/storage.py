@@ -52,12 +52,10 @@ def read(path: FilePath) -> dict[str, Any]:
     """A LANN's fields, checked so far that no kernel can be misled by them."""
     with open(path, "rb") as file:
         try:
-            if not zipfile.is_zipfile(file):
-                raise ValueError("it is not a complete archive")
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            if unpacked > os.fstat(file.fileno()).st_size:
+                raise ValueError("it is compressed")
             with np.lib.npyio.NpzFile(file) as archive:
-                unpacked = sum(member.file_size for member in archive.zip.infolist())
-                if unpacked > os.fstat(file.fileno()).st_size:
-                    raise ValueError("it is compressed")
                 return _fields(archive)
         except _NewerFormat as error:
             raise PylannError(f"{path} {error}") from None

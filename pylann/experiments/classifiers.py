@@ -1,0 +1,45 @@
+"""Training the fully connected classifiers of Hu et al., with torch."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from pylann.errors import import_extra
+
+# The paper's MNIST networks: hidden widths and activation.
+MNIST_NETWORKS = {
+    "L3M100T": ((100,) * 3, "tanh"),
+    "L3M200T": ((200,) * 3, "tanh"),
+    "L6M100T": ((100,) * 6, "tanh"),
+    "L3M300S": ((300,) * 3, "sigmoid"),
+}
+
+
+def train_classifier(
+    widths: Sequence[int],
+    activation: str,
+    x: np.ndarray,
+    labels: np.ndarray,
+    *,
+    epochs: int,
+    batch: int = 128,
+    rate: float = 1e-3,
+    seed: int = 0,
+) -> Any:
+    """A torch `Sequential` trained by Adam on the cross-entropy."""
+    torch = import_extra("torch", "torch", "training a network")
+    inputs, targets = torch.as_tensor(x), torch.as_tensor(labels).long()
+    curve = {"tanh": torch.nn.Tanh, "sigmoid": torch.nn.Sigmoid}[activation]
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        layers = [part for a, b in pairwise(widths) for part in (torch.nn.Linear(a, b), curve())]
+        model = torch.nn.Sequential(*layers[:-1])
+        optimizer = torch.optim.Adam(model.parameters(), rate, fused=True)
+        for _ in range(epochs):
+            for rows in torch.randperm(len(inputs)).split(batch):
+                optimizer.zero_grad()
+                torch.nn.functional.cross_entropy(model(inputs[rows]), targets[rows]).backward()
+                optimizer.step()
+    return model
