@@ -48,12 +48,25 @@ PYLANN_SHARED Tally<Word, Planes> complement(Tally<Word, Planes> a, Word where) 
     return a;
 }
 
-// a - b, for each row, where b is at most a.
+// |part - (whole - part)|, for each row, where part is at most whole.
 template <class Word, int Planes>
-PYLANN_SHARED Tally<Word, Planes> subtract(Tally<Word, Planes> a, Tally<Word, Planes> b) {
-    const auto sum = add(a, complement(b, ~Word{}), ~Word{});
-    for (int k = 0; k < Planes; ++k) a.plane[k] = sum.plane[k];
-    return a;
+PYLANN_SHARED Tally<Word, Planes> margin(Tally<Word, Planes> part, Tally<Word, Planes> whole) {
+    // The planes of whole - 2 * part, in two's complement, and its sign.
+    Word borrow{};
+    for (int k = 1; k < Planes; ++k) {
+        const Word odd = whole.plane[k] ^ part.plane[k - 1];
+        whole.plane[k] = odd ^ borrow;
+        borrow = (odd & part.plane[k - 1]) | (~odd & borrow);
+    }
+    const Word negative = borrow | part.plane[Planes - 1];
+    // Negating a number flips the bits above its lowest 1.
+    Word below = whole.plane[0];
+    for (int k = 1; k < Planes; ++k) {
+        const Word bit = whole.plane[k];
+        whole.plane[k] ^= below & negative;
+        below |= bit;
+    }
+    return whole;
 }
 
 template <int Value>

@@ -9,10 +9,6 @@
 #include "common/hamming.hpp"
 #include "cpu/simd.hpp"
 
-#ifdef __AVX512VPOPCNTDQ__
-#include <immintrin.h>
-#endif
-
 #define PYLANN_LAMBDA __attribute__((always_inline))
 
 namespace pylann::hamming {
@@ -29,8 +25,23 @@ constexpr int lanes = sizeof(Word) / sizeof(uint64_t);
 template <class Word>
 constexpr int inner_bits = word_inputs + __builtin_ctz(lanes<Word>);
 
+template <class Word>
+PYLANN_INLINE int64_t rows_in(int size, int inputs) {
+    return std::min(int64_t{size} << inner_bits<Word>, int64_t{1} << inputs);
+}
+
+#ifdef __AVX512VPOPCNTDQ__
+constexpr bool counts_vectors = true;
+#else
+constexpr bool counts_vectors = false;
+#endif
+
 // Words in a block.
 constexpr int block = 64;
+
+template <class Word>
+constexpr int block_bits = inner_bits<Word> + __builtin_ctz(block);
+
 static_assert(range_words % (block * lanes<Wide>) == 0);
 
 alignas(64) constexpr uint64_t unknown[range_words] = {};
@@ -75,9 +86,8 @@ struct Neighbours {
     Neighbours(const uint64_t* table, int inputs, int64_t first, const uint64_t* missing)
         : own(table + first), inputs(inputs) {
         for (int bit = 0; bit < Bits; ++bit) {
-            const int64_t step = (int64_t{1} << bit) >> word_inputs;
-            const bool inside = step < block * lanes<Word>;
-            beyond[bit] = bit >= inputs ? missing : inside ? own : table + (first ^ step);
+            const int64_t step = bit < block_bits<Word> ? 0 : int64_t{1} << (bit - word_inputs);
+            beyond[bit] = bit < inputs ? table + (first ^ step) : missing;
         }
     }
 
@@ -87,49 +97,59 @@ struct Neighbours {
     PYLANN_INLINE Word at(Index<Bit>, int index) const {
         if constexpr (Bit < inner_bits<Word>) {
             if (lanes<Word> > 1 || Bit < inputs) return across_inner<Bit>(centre(index));
-        } else if constexpr ((int64_t{1} << (Bit - inner_bits<Word>)) < block) {
+        } else if constexpr (Bit < block_bits<Word>) {
             if (Bits > 15 || Bit < inputs) return centre(index ^ (1 << (Bit - inner_bits<Word>)));
         }
         return load<Word>(beyond[Bit], index);
     }
 };
 
+// Compilers vectorise this where the processor counts ones in vectors.
 PYLANN_INLINE int64_t ones(uint64_t word) { return __builtin_popcountll(word); }
 
-PYLANN_INLINE int64_t ones(Wide word) {
+template <class Word>
+PYLANN_INLINE const uint64_t* scalars(const Word* words) {
+    return reinterpret_cast<const uint64_t*>(words);
+}
+
+// The ones in the Words that `combine` makes of those of `a` and `b`.
+template <class Word, class Combine>
+PYLANN_INLINE int64_t count_ones(int size, const Word* a, const Word* b, Combine combine) {
     int64_t total = 0;
-    for (int lane = 0; lane < lanes<Wide>; ++lane) total += ones(word[lane]);
+    for (int i = 0; i < size * lanes<Word>; ++i) total += ones(combine(scalars(a)[i], scalars(b)[i]));
     return total;
 }
 
-// The ones in `word(0)`, ..., `word(size - 1)`.
-template <class Word, class Source>
-PYLANN_INLINE int64_t count_ones(int size, const Source& word) {
-    int64_t total = 0;
-    if (lanes<Word> == 1 || size < block) {
-        for (int index = 0; index < size; ++index) total += ones(word(index));
-        return total;
-    }
-    // Adding two words costs less than counting the ones in one.
-    const auto sum = tally<Word, 6>([&](auto index) PYLANN_LAMBDA { return word(index.value); });
-    for (int k = 0; k < 6; ++k) total += ones(sum.plane[k]) << k;
-    return total + ones(word(block - 1));
+// The same for a whole block, by adding words, which costs less than counting the ones in each.
+template <class Combine>
+__attribute__((noinline)) int64_t count_block(const Wide* a, const Wide* b, Combine combine) {
+    auto sum = tally<Wide, 6>([&](auto i) PYLANN_LAMBDA { return combine(a[i.value], b[i.value]); });
+    asm("" : "+m"(sum));  // Loading the lanes from memory is faster than extracting them.
+    int64_t total = count_ones(1, a + block - 1, b + block - 1, combine);
+    for (int k = 0; k < 6; ++k) total += count_ones(1, sum.plane + k, sum.plane + k, combine) << k;
+    return total;
 }
 
-template <class Word>
-int64_t count_ones(int size, const Word* a) {
-    return count_ones<Word>(size, [&](int index) PYLANN_LAMBDA { return a[index]; });
+template <class Word, class Combine>
+PYLANN_INLINE int64_t count(int size, const Word* a, const Word* b, Combine combine) {
+    if constexpr (lanes<Word> > 1 && !counts_vectors)
+        if (size == block) return count_block(a, b, combine);
+    return count_ones(size, a, b, combine);
 }
 
-template <class Word>
-int64_t count_common(int size, const Word* a, const Word* b) {
-    return count_ones<Word>(size, [&](int index) PYLANN_LAMBDA { return a[index] & b[index]; });
-}
+constexpr auto first_only = [](auto a, auto) PYLANN_LAMBDA { return a; };
+constexpr auto both = [](auto a, auto b) PYLANN_LAMBDA { return a & b; };
 
 // A Tally for each Word of a block.
 template <class Word, int Planes>
 struct Tallies {
     Word plane[Planes][block];
+
+    PYLANN_INLINE Tally<Word, Planes> get(int index) const {
+        Tally<Word, Planes> tally;
+        for (int k = 0; k < Planes; ++k) tally.plane[k] = plane[k][index];
+        return tally;
+    }
 
     PYLANN_INLINE void set(int index, Tally<Word, Planes> tally) {
         for (int k = 0; k < Planes; ++k) plane[k][index] = tally.plane[k];
@@ -139,11 +159,11 @@ struct Tallies {
     PYLANN_INLINE std::pair<int64_t, int64_t> moments(int size) const {
         int64_t sum = 0, squares = 0;
         for (int j = 0; j < Planes; ++j) {
-            const int64_t set = count_ones(size, plane[j]);
+            const int64_t set = count(size, plane[j], plane[j], first_only);
             sum += set << j;
             squares += set << 2 * j;
             for (int k = 0; k < j; ++k)
-                squares += count_common(size, plane[j], plane[k]) << (j + k + 1);
+                squares += count(size, plane[j], plane[k], both) << (j + k + 1);
         }
         return {sum, squares};
     }
@@ -154,55 +174,96 @@ struct Tallies {
         int64_t sum = 0;
         for (int j = 0; j < Planes; ++j)
             for (int k = 0; k < Others; ++k)
-                sum += count_common(size, plane[j], other.plane[k]) << (j + k);
+                sum += count(size, plane[j], other.plane[k], both) << (j + k);
         return sum;
     }
 };
 
-// Tallies take 2^Planes - 1 terms, so tables get spare bits, which add nothing.
-template <class Word, int Planes>
-using Around = Neighbours<Word, (1 << Planes) - 1>;
+constexpr int planes_for(int bits) { return 32 - __builtin_clz(bits); }
 
-template <class Word, int Planes>
-void count_full_block(const uint64_t* table, int inputs, int64_t first, int size, int64_t* counts) {
-    const Around<Word, Planes> values(table, inputs, first, table + first);
-    Tallies<Word, Planes> differing;
-    for (int index = 0; index < size; ++index) {
-        const auto set =
-            tally<Word, Planes>([&](auto bit) PYLANN_LAMBDA { return values.at(bit, index); });
-        differing.set(index, complement(set, values.centre(index)));
+// Calls take(index, tally) for each Word of a block, with the tally of term(bit, index) over `Bits`
+// bits: 7, 15, 31 or 32.
+template <class Word, int Bits, class Term, class Take>
+PYLANN_INLINE void tally_block(int size, Term term, Take take) {
+    const auto at = [&](int index) PYLANN_LAMBDA {
+        return [&, index](auto bit) PYLANN_LAMBDA { return term(bit, index); };
+    };
+    if constexpr (Bits <= 15) {
+        for (int i = 0; i < size; ++i) take(i, tally<Word, planes_for(Bits)>(at(i)));
+    } else {
+        // Distant blocks lie powers of two apart, and so compete for the same few places in the
+        // cache. Reading no more than seven at a time halves the time for a large table.
+        Tallies<Word, 3> far, farther;
+        for (int i = 0; i < size; ++i) farther.set(i, tally<Word, 3, 22>(at(i)));
+        for (int i = 0; i < size; ++i) far.set(i, tally<Word, 3, 15>(at(i)));
+        for (int i = 0; i < size; ++i) {
+            const auto near = tally<Word, 4>(at(i));
+            const auto beyond = add(far.get(i), farther.get(i), term(Index<29>{}, i));
+            const auto sum = add(near, beyond, term(Index<30>{}, i));
+            if constexpr (Bits == 31)
+                take(i, sum);
+            else
+                take(i, add(sum, {}, term(Index<31>{}, i)));
+        }
     }
+}
+
+template <class Word, int Bits>
+PYLANN_INLINE void count_full_block(const uint64_t* table, int inputs, int64_t first, int size,
+                                    int64_t* counts) {
+    // Across the spare bits a row meets itself, and so does not differ.
+    const Neighbours<Word, Bits> values(table, inputs, first, table + first);
+    // Where `Bits` is all ones, it is cheaper to count neighbours that are 1, then complement.
+    constexpr bool late = Bits != 32;
+    Tallies<Word, planes_for(Bits)> differing;
+    tally_block<Word, Bits>(
+        size,
+        [&](auto bit, int i) PYLANN_LAMBDA {
+            return late ? values.at(bit, i) : values.at(bit, i) ^ values.centre(i);
+        },
+        [&](int i, auto sum) PYLANN_LAMBDA {
+            differing.set(i, late ? complement(sum, values.centre(i)) : sum);
+        });
     const auto [sum, squares] = differing.moments(size);
-    const int64_t rows = std::min(int64_t{size} << inner_bits<Word>, int64_t{1} << inputs);
+    const int64_t rows = rows_in<Word>(size, inputs);
     counts[0] += sum;
     counts[1] += inputs * sum - squares;
     counts[2] += rows * inputs;
     counts[3] += rows * inputs * (inputs - 1) / 2;
 }
 
-template <class Word, int Planes>
+// With a neighbours known to be 1 and b known to be 0, a * b = ((a + b)^2 - (a - b)^2) / 4.
+template <class Word, int Bits>
 void count_partial_block(const uint64_t* table, const uint64_t* care_table, int inputs,
                          int64_t first, int size, int64_t* counts) {
-    const Around<Word, Planes> values(table, inputs, first, table + first);
-    const Around<Word, Planes> care(care_table, inputs, first, unknown);
-    Tallies<Word, Planes> known, differing, agreeing;
-    Tallies<Word, 1> centres;
-    for (int index = 0; index < size; ++index) {
-        const Word centre = values.centre(index);
-        const auto all =
-            tally<Word, Planes>([&](auto bit) PYLANN_LAMBDA { return care.at(bit, index); });
-        const auto unlike = tally<Word, Planes>([&](auto bit) PYLANN_LAMBDA {
-            return (values.at(bit, index) ^ centre) & care.at(bit, index);
-        });
-        known.set(index, all);
-        differing.set(index, unlike);
-        agreeing.set(index, subtract(all, unlike));
-        centres.set(index, {{care.centre(index)}});
+    const Neighbours<Word, Bits> care(care_table, inputs, first, unknown);
+    Neighbours<Word, Bits> values(table, inputs, first, unknown);
+    Word known_ones[block];
+    Tallies<Word, 1> known_rows, known_zeros;
+    for (int i = 0; i < size; ++i) {
+        known_rows.set(i, {{care.centre(i)}});
+        known_zeros.set(i, {{care.centre(i) & ~values.centre(i)}});
+        known_ones[i] = care.centre(i) & values.centre(i);
     }
+    values.own = scalars(known_ones);
+
+    Tallies<Word, planes_for(Bits)> known, set, margins;
+    tally_block<Word, Bits>(
+        size, [&](auto bit, int i) PYLANN_LAMBDA { return care.at(bit, i); },
+        [&](int i, auto sum) PYLANN_LAMBDA { known.set(i, sum); });
+    tally_block<Word, Bits>(
+        size,
+        [&](auto bit, int i) PYLANN_LAMBDA {
+            if constexpr (bit.value < block_bits<Word>) return values.at(bit, i);
+            else return values.at(bit, i) & care.at(bit, i);
+        },
+        [&](int i, auto sum) PYLANN_LAMBDA { set.set(i, sum); });
+    for (int i = 0; i < size; ++i) margins.set(i, margin(set.get(i), known.get(i)));
+
     const auto [sum, squares] = known.moments(size);
-    counts[0] += differing.dot(size, centres);
-    counts[1] += differing.dot(size, agreeing);
-    counts[2] += known.dot(size, centres);
+    counts[0] += 2 * set.dot(size, known_zeros);
+    counts[1] += (squares - margins.moments(size).second) / 4;
+    counts[2] += known.dot(size, known_rows);
     counts[3] += (squares - sum) / 2;
 }
 
@@ -218,15 +279,15 @@ PYLANN_INLINE void for_blocks(const Tables& tables, int64_t start, int64_t stop,
     }
 }
 
-template <class Word, int Planes>
+template <class Word, int Bits>
 void count_pairs_in(const Tables& tables, int64_t start, int64_t stop, int64_t* counts) {
     for_blocks<Word>(tables, start, stop, [&](int64_t function, auto values, auto care,
                                               int64_t first, int size) {
         int64_t* out = counts + 4 * function;
         if (care)
-            count_partial_block<Word, Planes>(values, care, tables.inputs, first, size, out);
+            count_partial_block<Word, Bits>(values, care, tables.inputs, first, size, out);
         else
-            count_full_block<Word, Planes>(values, tables.inputs, first, size, out);
+            count_full_block<Word, Bits>(values, tables.inputs, first, size, out);
     });
 }
 
@@ -239,11 +300,11 @@ void count_flips_in(const Tables& tables, int64_t start, int64_t stop, int64_t* 
         const Neighbours<Word, max_inputs> values(table, inputs, first, unknown);
         const Neighbours<Word, max_inputs> care(care_table ? care_table : table, inputs, first,
                                                 unknown);
-        const int64_t rows = std::min(int64_t{size} << inner_bits<Word>, int64_t{1} << inputs);
+        const int64_t rows = rows_in<Word>(size, inputs);
         int64_t* differing = counts + 2 * inputs * function;
         int64_t* known = differing + inputs;
-        Word unlike[block], both[block];
-        const auto count = [&](auto bit) {
+        Word unlike[block], cared[block];
+        const auto count_bit = [&](auto bit) {
             const int input = inputs - 1 - bit.value;
             // Within a block a pair is met twice; across blocks, only the lower block counts it.
             if (input < 0 || values.beyond[bit.value] < values.own) return;
@@ -251,16 +312,16 @@ void count_flips_in(const Tables& tables, int64_t start, int64_t stop, int64_t* 
             for (int index = 0; index < size; ++index)
                 unlike[index] = values.centre(index) ^ values.at(bit, index);
             if (!care_table) {
-                differing[input] += count_ones(size, unlike) >> twice;
+                differing[input] += count(size, unlike, unlike, first_only) >> twice;
                 known[input] += rows >> twice;
                 return;
             }
             for (int index = 0; index < size; ++index)
-                both[index] = care.centre(index) & care.at(bit, index);
-            differing[input] += count_common(size, unlike, both) >> twice;
-            known[input] += count_ones(size, both) >> twice;
+                cared[index] = care.centre(index) & care.at(bit, index);
+            differing[input] += count(size, unlike, cared, both) >> twice;
+            known[input] += count(size, cared, cared, first_only) >> twice;
         };
-        (count(Index<Bit>{}), ...);
+        (count_bit(Index<Bit>{}), ...);
     });
 }
 
@@ -268,11 +329,11 @@ void count_flips_in(const Tables& tables, int64_t start, int64_t stop, int64_t* 
 
 void count_pairs(const Tables& tables, int64_t start, int64_t stop, int64_t* counts) {
     std::fill_n(counts, tables.functions * 4, 0);
-    const auto count = tables.inputs > 31            ? count_pairs_in<Wide, 6>
-                       : tables.inputs > 15          ? count_pairs_in<Wide, 5>
-                       : tables.words >= lanes<Wide> ? count_pairs_in<Wide, 4>
-                       : tables.inputs > 7           ? count_pairs_in<uint64_t, 4>
-                                                     : count_pairs_in<uint64_t, 3>;
+    const auto count = tables.inputs > 31            ? count_pairs_in<Wide, 32>
+                       : tables.inputs > 15          ? count_pairs_in<Wide, 31>
+                       : tables.words >= lanes<Wide> ? count_pairs_in<Wide, 15>
+                       : tables.inputs > 7           ? count_pairs_in<uint64_t, 15>
+                                                     : count_pairs_in<uint64_t, 7>;
     count(tables, start, stop, counts);
 }
 

@@ -22,10 +22,9 @@ class HammingKernels(Protocol):
         stop: int,
         counts: np.ndarray,
     ) -> None:
-        """Fill (functions, 2, 2) with the pairs at distances 1 and 2.
+        """Fill (functions, 2, 2) with twice the pairs at distances 1 and 2.
 
-        A row counts the pairs of itself and a neighbour, and those of two of its neighbours. Over
-        a whole table, that counts each pair twice.
+        Ranges that cover a table add up to that; how they share it is the back end's choice.
         """
 
     def count_flips(
