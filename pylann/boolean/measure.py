@@ -1,13 +1,15 @@
 """The complexity of Boolean functions (Franco, Jerez and Bravo, 2005), and its relatives."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pylann.boolean.batch import Batch, as_batch
+from pylann.boolean.spectrum import pairs_by_distance
+from pylann.errors import whole_number
 from pylann.kernels import run_tasks, select, thread_count
 
 # Words in one task: about a millisecond of work.
@@ -60,6 +62,41 @@ def complexity(
     return Complexity(c1, c2, c1 + c2, (differing1, differing2), (known1, known2))
 
 
+def sensitivity(
+    table: Any,
+    distance: int | Iterable[int],
+    *,
+    axis: int = -1,
+    backend: str = "auto",
+    threads: int | None = None,
+) -> Any:
+    """Cd: the share of known pairs of rows at Hamming distance d whose values differ.
+
+    Takes what `complexity` takes, and returns a float, or (functions,) for a batch. Several
+    distances cost no more than one, and add a last axis to the result.
+
+    >>> sensitivity([0, 1, 1, 0, 1, 0, 0, 1], 3)
+    1.0
+    >>> sensitivity([0, 1, 1, 0, 1, 0, 0, 1], range(1, 5))
+    array([1., 0., 1., 0.])
+    """
+    several = np.iterable(distance)
+    wanted: Any = distance if several else [distance]
+    distances = [whole_number(d, "distance", 1) for d in wanted]
+    kernel = select(backend).kernels.count_pairs
+    batch = as_batch(table, axis, threads)
+    if any(2 < d <= batch.inputs for d in distances):
+        differing, known = pairs_by_distance(batch, thread_count(threads))
+    else:
+        differing, known = np.moveaxis(_count(kernel, batch, 2, threads), 1, 0)
+    shares = np.zeros((len(batch.words), len(distances)))
+    for column, d in zip(shares.T, distances, strict=True):
+        if d <= batch.inputs:
+            column[:] = _share(differing[:, d - 1], known[:, d - 1], True)
+    shares = shares.reshape(*batch.shape, len(distances))
+    return shares if several else shares[..., 0] if batch.shape else shares.item()
+
+
 def activities(
     table: Any, *, axis: int = -1, backend: str = "auto", threads: int | None = None
 ) -> np.ndarray:
@@ -81,6 +118,8 @@ def _share(differing: Any, known: Any, has_pairs: bool) -> Any:
         return differing * 0.0
     if isinstance(known, int):
         return differing / known if known else math.nan
+    if known.dtype == object:  # Python's ints, which may be too long for a float.
+        return [_share(*counts, True) for counts in zip(differing, known, strict=True)]
     with np.errstate(invalid="ignore"):
         return differing / known
 

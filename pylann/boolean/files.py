@@ -1,0 +1,70 @@
+"""Truth tables from files."""
+
+import os
+from collections.abc import Iterator
+
+from pylann.boolean.table import TruthTable
+from pylann.errors import PylannError
+from pylann.files import FilePath
+from pylann.readers.truth_tables import Outputs
+
+FORMATS = ("pla", "truth", "hex", "csv")
+# The rows of all the tables that `read` returns at once: 4 GiB, and as much again for don't-cares.
+MAX_ROWS = 2**35
+
+
+def read(path: FilePath, format: str | None = None, outputs: int | None = None) -> list[TruthTable]:
+    """The functions in a file, one for each output, with the names that the file gives.
+
+    Args:
+        format: "pla" (Espresso), "truth", "hex" (.truth in hexadecimal) or "csv". The default is
+            the file's suffix.
+        outputs: how many of a CSV file's columns, at its right, are outputs. It is needed only
+            where the table does not show that.
+
+    >>> import pathlib
+    >>> _ = pathlib.Path("and.truth").write_text("1000")
+    >>> read("and.truth")
+    [<TruthTable of 2 inputs: 0001>]
+    """
+    found = _open(path, format, outputs)
+    if found.count << found.inputs > MAX_ROWS:
+        raise PylannError(
+            f"{os.fspath(path)} has {found.count:,} outputs of {found.inputs} inputs, over "
+            f"{MAX_ROWS >> 33} GiB in all: boolean.read_each gives them one at a time"
+        )
+    return list(_tables(found))
+
+
+def read_each(
+    path: FilePath, format: str | None = None, outputs: int | None = None
+) -> Iterator[TruthTable]:
+    """As `read`, but each table is built when the loop reaches it, so that only it takes memory."""
+    return _tables(_open(path, format, outputs))
+
+
+def _open(path: FilePath, format: str | None, outputs: int | None) -> Outputs:
+    os.stat(path)  # A missing file is reported as that, whatever its suffix.
+    kind = str(format or os.path.splitext(path)[1]).lower().lstrip(".")
+    if kind in ("csv", "tsv"):
+        from pylann.readers.truth_csv import read_csv
+
+        return read_csv(path, outputs)
+    if kind not in FORMATS:
+        cause = f"unknown format {format!r}" if format else f"{os.fspath(path)} has no known suffix"
+        raise PylannError(f"{cause}: give the format as one of {', '.join(FORMATS)}")
+    if outputs is not None:
+        raise PylannError(f"only a CSV file takes a number of outputs: {kind} states its own")
+    if kind == "pla":
+        from pylann.readers.pla import read_pla
+
+        return read_pla(path)
+    from pylann.readers.truth import read_truth
+
+    return read_truth(path, hexadecimal=kind == "hex")
+
+
+def _tables(found: Outputs) -> Iterator[TruthTable]:
+    for output, (words, care) in enumerate(found.tables):
+        name = found.names[output] if found.names else None
+        yield TruthTable.from_words(words, found.inputs, care, name, found.input_names)
