@@ -1,0 +1,92 @@
+"""The screened search stops where measuring every step would."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pylann
+from pylann.lann.construction import start_build
+from pylann.lann.meter import Meter
+from pylann.lann.screen import Screen, new_candidates, not_ruled_out
+from tests.networks import random_network, random_rows
+
+
+def sorted_by_class(network, x):
+    return x[np.argsort(network(x).argmax(axis=1), kind="stable")]
+
+
+def with_extreme_rows(count, factor):
+    def spoil(network, x):
+        x[np.random.default_rng(2).choice(len(x), count, replace=False)] *= factor
+        return x
+
+    return spoil
+
+
+DATA = {
+    "plain": lambda network, x: x,
+    "sorted by class": sorted_by_class,
+    "one extreme row": with_extreme_rows(1, 1e6),
+    "a few extreme rows": with_extreme_rows(12, 3000),
+    "a heavy tail": with_extreme_rows(300, 40),
+    "mostly one row": lambda network, x: np.where(np.arange(len(x))[:, None] % 9, x[0], x),
+}
+
+
+@pytest.mark.parametrize("kind", DATA)
+def test_the_default_stops_at_the_exhaustive_step(backend, kind):
+    network = random_network((5, 16, 12, 3))
+    x = DATA[kind](network, random_rows(20_000, 5))
+    for tolerance in (0.2, 0.04):
+        screened, exhaustive = (
+            pylann.build(network, x, tolerance, exhaustive=flag, backend=backend)
+            for flag in (False, True)
+        )
+        assert (screened.steps, screened.error) == (exhaustive.steps, exhaustive.error)
+
+
+@given(
+    hidden=st.lists(st.integers(1, 12), min_size=1, max_size=3),
+    activation=st.sampled_from(["tanh", "sigmoid", "silu", "softplus"]),
+    rows=st.sampled_from([2, 90, 1500, 9000]),
+    seed=st.integers(0, 1000),
+    place=st.floats(0, 1),
+)
+def test_a_tolerance_that_a_step_just_meets_is_not_passed(hidden, activation, rows, seed, place):
+    network, x = random_network((3, *hidden, 2), activation, seed=seed), random_rows(rows, 3)
+    with start_build(network, x) as started:
+        steps = range(started.schedule.extend(60))
+        errors = np.array(
+            [started.meter.measure(started.schedule.versions([s])).error for s in steps]
+        )
+    tolerance = errors[int(place * (len(errors) - 1))]
+    assert pylann.build(network, x, tolerance).steps == np.argmax(errors <= tolerance)
+
+
+@pytest.mark.parametrize("kind", ["plain", "a few extreme rows"])
+def test_few_steps_are_measured_on_all_rows(monkeypatch, kind):
+    network, measure, calls = random_network((5, 40, 40, 6)), Meter.measure, []
+    monkeypatch.setattr(Meter, "measure", lambda *given: calls.append(1) or measure(*given))
+    lann = pylann.build(network, DATA[kind](network, random_rows(30_000, 5)), 0.05)
+    assert len(calls) < lann.steps / 20
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_a_step_at_the_tolerance_is_dropped_no_more_often_than_the_risk(paired):
+    network = random_network((5, 16, 1))
+    with start_build(network, DATA["a heavy tail"](network, random_rows(5000, 5))) as started:
+        started.schedule.extend(70)
+        error = started.meter.measure(started.schedule.versions([60])).error
+
+        def share_dropped(tolerance):
+            screen, dropped = Screen(started.schedule, started.meter, tolerance), 0
+            if paired:
+                screen.measure(50)
+            for _ in range(100):
+                tested = screen.test(screen.test(new_candidates(60, 61), 32), 500)
+                dropped += not len(not_ruled_out(tested, risk=0.1))
+            return dropped / 100
+
+        assert share_dropped(error) <= 0.1
+        assert share_dropped(error / 3) >= 0.9

@@ -1,0 +1,96 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pylann
+from pylann import Network, PylannError
+from tests.networks import random_network, random_rows
+
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version-1.lann"
+
+
+def rewritten(path, save=np.savez, header=(), **arrays):
+    with np.load(VERSION_1) as archive:
+        members = dict(archive) | arrays
+    members["header"] = json.dumps(json.loads(str(members["header"])) | dict(header))
+    with open(path, "wb") as file:
+        save(file, **members)
+    return path
+
+
+def test_a_saved_lann_comes_back_whole(tmp_path):
+    base, x = random_network((3, 6, 5, 2)), random_rows(200, 3)
+    network = Network(base.weights, base.biases, ["elu(0.5)", "relu"], head="softmax", folded=["a"])
+    lann = pylann.build(network, x, 0.01, relative=True)
+    lann.save(tmp_path / "model")
+    loaded = pylann.load(tmp_path / "model")
+    assert repr(loaded) == repr(lann)
+    assert (loaded.error_on(x), loaded.steps, loaded.rows) == (lann.error, lann.steps, 200)
+    np.testing.assert_array_equal(loaded(x), lann(x))
+    np.testing.assert_array_equal(loaded.amplification()[0], lann.amplification()[0])
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_a_file_of_version_1_opens():
+    # 2·tanh(x) + 1 on [−3, 3] at 0.2: three pieces, of which the middle one is 2x + 1.
+    lann = pylann.load(VERSION_1)
+    assert (lann.pieces[0].tolist(), lann.tolerance, lann.method) == ([3], 0.2, "tangent")
+    assert lann.complexity == pytest.approx(np.log(3))
+    assert lann([0.25])[0, 0] == 1.5
+    assert lann.error_on(np.linspace(-3, 3, 601)) == pytest.approx(lann.error)
+
+
+def test_a_newer_version_is_refused_by_name(tmp_path):
+    with pytest.raises(PylannError, match=r"format version 2, .* upgrade"):
+        pylann.load(rewritten(tmp_path / "new", header={"version": 2}))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"starts_0": np.array([0, 99])},
+        {"lines_0": np.zeros((3, 2))},
+        {"units": np.array([print], object)},
+        {"header": {"format": "other"}},
+        {"save": np.savez_compressed, "padding": np.zeros(10**6)},
+    ],
+)
+def test_a_wrong_archive_is_refused(tmp_path, damage):
+    with pytest.raises(PylannError, match="not a LANN file"):
+        pylann.load(rewritten(tmp_path / "bad", **damage))
+
+
+@given(st.floats(0, 0.999), st.integers(1, 255), st.booleans())
+def test_damaged_bytes_are_refused_or_harmless(tmp_path, place, flip, cut):
+    data = bytearray(VERSION_1.read_bytes())
+    at = int(place * len(data))
+    data[at] ^= flip
+    (tmp_path / "bad").write_bytes(data[:at] if cut else data)
+    try:
+        loaded = pylann.load(tmp_path / "bad")
+    except PylannError:
+        return
+    np.testing.assert_array_equal(loaded([-2, 2]), pylann.load(VERSION_1)([-2, 2]))
+
+
+@pytest.mark.parametrize(("on_full_disk", "status"), [("SIG_IGN", 1), ("SIG_DFL", -signal.SIGXFSZ)])
+def test_a_full_disk_or_a_kill_while_saving_leaves_the_earlier_file(tmp_path, on_full_disk, status):
+    target = tmp_path / "kept"
+    target.write_text("earlier")
+    script = f"""
+import resource, signal, pylann
+lann = pylann.load({str(VERSION_1)!r})
+signal.signal(signal.SIGXFSZ, signal.{on_full_disk})
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (900, 900))
+lann.save({str(target)!r})
+"""
+    assert subprocess.run([sys.executable, "-Bc", script], capture_output=True).returncode == status
+    assert target.read_text() == "earlier"
