@@ -93,6 +93,12 @@ class Grid:
         outer = self.tail_edge * TAIL_GROWTH ** (np.arange(tails) + 0.5)
         return np.concatenate([-outer[::-1], np.arctanh(middles) / self.activation.squash, outer])
 
+    def edges(self, tails: int) -> np.ndarray:
+        """The cells' edges in pre-activation space."""
+        inner = np.arctanh((2 * np.arange(1, self.size) - self.size) / self.size)
+        outer = self.tail_edge * TAIL_GROWTH ** np.arange(1, tails + 1)
+        return np.concatenate([-outer[::-1], inner / self.activation.squash, outer])
+
     def weights(self, kernels: Kernels, histogram: Histogram) -> np.ndarray:
         """(neurons, points): the mass of each neuron's Gaussian KDE in each cell."""
         counts, centres, tails = histogram.counts, histogram.centres, histogram.tails

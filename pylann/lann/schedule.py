@@ -4,6 +4,7 @@ The order does not depend on the network's error, so it can run ahead of any mea
 """
 
 import heapq
+import math
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -14,13 +15,19 @@ from pylann.lann.pieces import PieceTable, Versions, exact_lines
 
 
 class Refinements(Protocol):
-    """Ever closer functions for each neuron of a layer. Round 0 is where a neuron starts."""
+    """Ever closer functions for each neuron of a layer. Round 0 is where a neuron starts.
+
+    Attributes:
+        gains: (neurons, rounds): what each next round gains; 0 once a neuron has no more, and NaN
+            where that is not worked out yet. The first is known from the start.
+    """
 
     neurons: int
     most_pieces: int
+    gains: np.ndarray
 
-    def more_gains(self) -> np.ndarray:
-        """(neurons, r): the gains of the next few rounds; 0 once a neuron has no more."""
+    def extend(self, gain: float) -> None:
+        """Work out more rounds, now that the schedule has come down to this gain."""
 
     def table(self, neurons: np.ndarray, rounds: np.ndarray) -> PieceTable:
         """Each of these neurons' function after that many of its rounds."""
@@ -32,9 +39,10 @@ class KeptExactly:
     def __init__(self, activation: Activation, neurons: int) -> None:
         self._lines = exact_lines(activation)
         self.neurons, self.most_pieces = neurons, len(self._lines)
+        self.gains = np.zeros((neurons, 1))
 
-    def more_gains(self) -> np.ndarray:
-        return np.zeros((self.neurons, 1))
+    def extend(self, gain: float) -> None:
+        """There is nothing more."""
 
     def table(self, neurons: np.ndarray, rounds: np.ndarray) -> PieceTable:
         sizes = np.full(len(neurons), self.most_pieces)
@@ -52,12 +60,11 @@ class Schedule:
         self.layers, self._per_step = layers, per_step
         most_pieces = max((layer.most_pieces for layer in layers), default=1)
         self.batch = max(16, min(2048, 2**19 // (per_step * most_pieces)))
-        self._gains = [layer.more_gains() for layer in layers]
         # Equal gains pop in the order of the neurons.
         self._queue = [
             (-gain, layer, neuron, 0)
-            for layer, gains in enumerate(self._gains)
-            for neuron, gain in enumerate(gains[:, 0].tolist())
+            for layer, refinements in enumerate(layers)
+            for neuron, gain in enumerate(refinements.gains[:, 0].tolist())
             if gain > 0
         ]
         heapq.heapify(self._queue)
@@ -70,12 +77,13 @@ class Schedule:
         taken: list[list[int]] = [[] for _ in self.layers]
         while self._steps < steps and queue:
             best = [heapq.heappop(queue) for _ in range(min(self._per_step, len(queue)))]
-            for _, layer, neuron, done in best:
+            for won, layer, neuron, done in best:
                 taken[layer] += (self._steps, neuron)
-                if done + 1 == self._gains[layer].shape[1]:
-                    more = self.layers[layer].more_gains()
-                    self._gains[layer] = np.hstack([self._gains[layer], more])
-                if (gain := self._gains[layer].item(neuron, done + 1)) > 0:
+                refinements = self.layers[layer]
+                while math.isnan(gain := refinements.gains.item(neuron, done + 1)):
+                    refinements.extend(-won)
+                    won /= 2
+                if gain > 0:
                     heapq.heappush(queue, (-gain, layer, neuron, done + 1))
             self._steps += 1
         for layer, new in enumerate(taken):

@@ -12,7 +12,6 @@ from pylann.lann.cells import MOST_GRID_SIZE, MOST_PRE_ACTIVATION
 from pylann.lann.pieces import PieceTable
 from pylann.network import real_array
 
-_FIRST_ROUNDS = 8
 _TASK_PAIRS = 2**22
 
 
@@ -26,6 +25,7 @@ class Tangents:
         points: (P,) candidates, which are also where the error is weighed.
         weights: (neurons, P).
         given: tangents that every neuron starts with, beside the one at 0.
+        rounds: how many to work out at once.
     """
 
     def __init__(
@@ -36,6 +36,7 @@ class Tangents:
         points: np.ndarray,
         weights: np.ndarray,
         given: Any = (),
+        rounds: int = 8,
     ) -> None:
         self._kernels, self._threads, self._rounds = kernels, threads, 0
         bends = activation.inflections
@@ -48,9 +49,14 @@ class Tangents:
         self._weights[:, np.searchsorted(self.points, points)] = weights
         self.joined = np.full(self._weights.shape, ABSENT, np.int32)
         self.joined[:, np.searchsorted(self.points, [0.0, *given])] = 0
+        self.gains = np.full((self.neurons, 1), np.nan)
+        self._search(rounds)
 
-    def more_gains(self, rounds: int | None = None) -> np.ndarray:
-        gains = np.empty((self.neurons, rounds or max(self._rounds, _FIRST_ROUNDS)))
+    def extend(self, gain: float) -> None:
+        self._search(self._rounds)
+
+    def _search(self, rounds: int) -> None:
+        gains = np.empty((self.neurons, rounds))
         size = max(1, min(_TASK_PAIRS // self.most_pieces**2, -(-self.neurons // self._threads)))
         lower, upper = self._bends
 
@@ -62,8 +68,8 @@ class Tangents:
             )
 
         run_tasks(search, -(-self.neurons // size), self._threads)
-        self._rounds += gains.shape[1]
-        return gains
+        self._rounds += rounds
+        self.gains = np.hstack([self.gains[:, :-1], gains, self.gains[:, -1:]])
 
     def table(self, neurons: np.ndarray, rounds: np.ndarray) -> PieceTable:
         present = self.joined[neurons] <= rounds[:, np.newaxis]
@@ -109,8 +115,8 @@ def next_tangent_point(
         raise PylannError("the grid needs at least one point, and a weight of 0 or more for each")
     points, place = np.unique(candidates, return_inverse=True)
     merged = np.bincount(place, mass)[np.newaxis]
-    search = Tangents(select(backend).kernels, 1, curve, points, merged, given)
-    gain = float(search.more_gains(1)[0, 0])
+    search = Tangents(select(backend).kernels, 1, curve, points, merged, given, rounds=1)
+    gain = float(search.gains[0, 0])
     return float(max(search.points[search.joined[0] == 1], key=abs, default=np.nan)), gain
 
 
