@@ -10,6 +10,7 @@ from pylann.errors import whole_number
 from pylann.files import FilePath
 from pylann.lann import analysis, evaluation, storage
 from pylann.lann.pieces import Neuron, PieceTable
+from pylann.lann.windows import Window
 from pylann.network import Network
 
 
@@ -90,6 +91,42 @@ class LANN:
     def amplification(self) -> tuple[np.ndarray, ...]:
         """Eq. 20: how much each neuron's error is magnified; one array a hidden layer."""
         return analysis.amplification(self.network, self.mean_slopes)
+
+    def count_regions(
+        self,
+        low: Any = None,
+        high: Any = None,
+        *,
+        origin: Any = None,
+        directions: Any = None,
+        start: Any = None,
+        end: Any = None,
+        limit: int = 100_000_000,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> int:
+        """The exact number of linear regions (Definition 2) in a box, in a slice or on a path.
+
+        Args:
+            low, high: the box, (inputs,) or one number for all. At most two inputs may vary;
+                the others are held fixed, with low equal to high.
+            origin, directions: (inputs,) and (1 or 2, inputs), for the slice
+                `origin + u @ directions`. `low` and `high` then bound u.
+            start, end: two rows, for the straight path between them, in place of all the above.
+            limit: the count ends with an error once it passes this.
+
+        >>> import pylann
+        >>> net = pylann.Network([[[1, 0], [0, 1], [1, 1]], [[1, 1, 1]]], [[0, 0, -1], [0]], "relu")
+        >>> lann = pylann.build(net, [[-2, -2], [2, 2]])
+        >>> lann.count_regions(low=-2, high=2)
+        7
+        >>> lann.count_regions(start=[-2, -1], end=[2, 2])
+        4
+        """
+        from pylann.lann import regions
+
+        window = Window.of(self.network.widths[0], low, high, origin, directions, start, end)
+        return regions.count(self, window, limit, threads, progress)
 
     def save(self, path: FilePath) -> None:
         """Write a file for `pylann.load`. An earlier file is replaced whole or not at all."""
