@@ -75,32 +75,46 @@ PYLANN_INLINE Word across_inner(Word rows) {
         return exchange<Unit, step>(rows, std::make_index_sequence<simd::lanes<Unit>>{});
 }
 
-// A block of one table, and the blocks that hold its rows' neighbours.
+// How many words away the block across a bit lies.
+template <class Word>
+constexpr int64_t block_step(int bit) {
+    return bit < block_bits<Word> ? 0 : int64_t{1} << (bit - word_inputs);
+}
+
+// The neighbours across a bit of the rows of Word `index`, from the block that holds them.
+template <class Word, int Bit>
+PYLANN_INLINE Word neighbour(const uint64_t* holder, int index) {
+    if constexpr (Bit < inner_bits<Word>)
+        return across_inner<Bit>(load<Word>(holder, index));
+    else if constexpr (Bit < block_bits<Word>)
+        return load<Word>(holder, index ^ (1 << (Bit - inner_bits<Word>)));
+    else
+        return load<Word>(holder, index);
+}
+
+// A block of one table, and its rows' neighbours across `Bits` bits. Across the spare bits, which
+// the table does not have, they meet the block `spare`.
 template <class Word, int Bits>
 struct Neighbours {
     const uint64_t* own;
+    const uint64_t* spare;
     const uint64_t* beyond[Bits];
     int inputs;
 
-    // Across a bit that the table does not have, rows meet the block `missing`.
-    Neighbours(const uint64_t* table, int inputs, int64_t first, const uint64_t* missing)
-        : own(table + first), inputs(inputs) {
-        for (int bit = 0; bit < Bits; ++bit) {
-            const int64_t step = bit < block_bits<Word> ? 0 : int64_t{1} << (bit - word_inputs);
-            beyond[bit] = bit < inputs ? table + (first ^ step) : missing;
-        }
+    Neighbours(const uint64_t* table, int inputs, int64_t first, const uint64_t* spare)
+        : own(table + first), spare(spare), inputs(inputs) {
+        for (int bit = block_bits<Word>; bit < Bits; ++bit)
+            beyond[bit] = bit < inputs ? table + (first ^ block_step<Word>(bit)) : spare;
     }
 
     PYLANN_INLINE Word centre(int index) const { return load<Word>(own, index); }
 
     template <int Bit>
     PYLANN_INLINE Word at(Index<Bit>, int index) const {
-        if constexpr (Bit < inner_bits<Word>) {
-            if (lanes<Word> > 1 || Bit < inputs) return across_inner<Bit>(centre(index));
-        } else if constexpr (Bit < block_bits<Word>) {
-            if (Bits > 15 || Bit < inputs) return centre(index ^ (1 << (Bit - inner_bits<Word>)));
-        }
-        return load<Word>(beyond[Bit], index);
+        if constexpr (Bit >= block_bits<Word>) return neighbour<Word, Bit>(beyond[Bit], index);
+        // A table gets vectors only if it fills one, and over 15 bits only if it has them.
+        constexpr bool present = Bits > 15 || (lanes<Word> > 1 && Bit < inner_bits<Word>);
+        return present || Bit < inputs ? neighbour<Word, Bit>(own, index) : load<Word>(spare, index);
     }
 };
 
@@ -291,37 +305,36 @@ void count_pairs_in(const Tables& tables, int64_t start, int64_t stop, int64_t* 
     });
 }
 
+// Counts the pairs across one bit whose lower row is in the block.
+template <class Word, int Bit>
+PYLANN_INLINE void count_flips_across(const uint64_t* table, const uint64_t* care_table, int inputs,
+                                      int64_t first, int size, int64_t* counts) {
+    if (Bit >= inputs || (first & block_step<Word>(Bit))) return;
+    int64_t& differing = counts[inputs - 1 - Bit];
+    int64_t& known = counts[2 * inputs - 1 - Bit];
+    constexpr int met_twice = Bit < block_bits<Word>;
+    const int64_t beyond = first ^ block_step<Word>(Bit);
+    Word unlike[block], cared[block];
+    for (int i = 0; i < size; ++i)
+        unlike[i] = load<Word>(table + first, i) ^ neighbour<Word, Bit>(table + beyond, i);
+    if (!care_table) {
+        differing += count(size, unlike, unlike, first_only) >> met_twice;
+        known += rows_in<Word>(size, inputs) >> met_twice;
+        return;
+    }
+    for (int i = 0; i < size; ++i)
+        cared[i] = load<Word>(care_table + first, i) & neighbour<Word, Bit>(care_table + beyond, i);
+    differing += count(size, unlike, cared, both) >> met_twice;
+    known += count(size, cared, cared, first_only) >> met_twice;
+}
+
 template <class Word, int... Bit>
 void count_flips_in(const Tables& tables, int64_t start, int64_t stop, int64_t* counts,
                     std::integer_sequence<int, Bit...>) {
-    const int inputs = tables.inputs;
-    for_blocks<Word>(tables, start, stop, [&](int64_t function, auto table, auto care_table,
+    for_blocks<Word>(tables, start, stop, [&](int64_t function, auto values, auto care,
                                               int64_t first, int size) {
-        const Neighbours<Word, max_inputs> values(table, inputs, first, unknown);
-        const Neighbours<Word, max_inputs> care(care_table ? care_table : table, inputs, first,
-                                                unknown);
-        const int64_t rows = rows_in<Word>(size, inputs);
-        int64_t* differing = counts + 2 * inputs * function;
-        int64_t* known = differing + inputs;
-        Word unlike[block], cared[block];
-        const auto count_bit = [&](auto bit) {
-            const int input = inputs - 1 - bit.value;
-            // Within a block a pair is met twice; across blocks, only the lower block counts it.
-            if (input < 0 || values.beyond[bit.value] < values.own) return;
-            const int twice = values.beyond[bit.value] == values.own;
-            for (int index = 0; index < size; ++index)
-                unlike[index] = values.centre(index) ^ values.at(bit, index);
-            if (!care_table) {
-                differing[input] += count(size, unlike, unlike, first_only) >> twice;
-                known[input] += rows >> twice;
-                return;
-            }
-            for (int index = 0; index < size; ++index)
-                cared[index] = care.centre(index) & care.at(bit, index);
-            differing[input] += count(size, unlike, cared, both) >> twice;
-            known[input] += count(size, cared, cared, first_only) >> twice;
-        };
-        (count_bit(Index<Bit>{}), ...);
+        int64_t* out = counts + 2 * tables.inputs * function;
+        (count_flips_across<Word, Bit>(values, care, tables.inputs, first, size, out), ...);
     });
 }
 
@@ -339,11 +352,12 @@ void count_pairs(const Tables& tables, int64_t start, int64_t stop, int64_t* cou
 
 void count_flips(const Tables& tables, int64_t start, int64_t stop, int64_t* counts) {
     std::fill_n(counts, tables.functions * 2 * tables.inputs, 0);
-    constexpr auto bits = std::make_integer_sequence<int, max_inputs>{};
+    constexpr auto all_bits = std::make_integer_sequence<int, max_inputs>{};
+    constexpr auto few_bits = std::make_integer_sequence<int, inner_bits<Wide>>{};
     if (tables.words >= lanes<Wide>)
-        count_flips_in<Wide>(tables, start, stop, counts, bits);
+        count_flips_in<Wide>(tables, start, stop, counts, all_bits);
     else
-        count_flips_in<uint64_t>(tables, start, stop, counts, bits);
+        count_flips_in<uint64_t>(tables, start, stop, counts, few_bits);
 }
 
 }  // namespace pylann::hamming

@@ -1,6 +1,6 @@
 """Whatever users pass as one Boolean function or many, in the one form that the kernels take."""
 
-import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,32 +28,26 @@ class Batch(NamedTuple):
 
 def as_batch(functions: Any, axis: int = -1, threads: int | None = None) -> Batch:
     """A table, a list of tables, or an array whose `axis` runs over rows."""
-    if not isinstance(functions, np.ndarray):
-        functions = _unwrapped(functions)
-        if isinstance(functions, TruthTable):
-            care = functions.care_words
-            return Batch(
-                functions.words[None], None if care is None else care[None], functions.inputs, ()
-            )
-        if isinstance(functions, list | tuple) and functions and _is_object(functions):
+    if isinstance(functions, TruthTable):
+        care = None if functions.care_words is None else functions.care_words[None]
+        return Batch(functions.words[None], care, functions.inputs, ())
+    if isinstance(functions, (list, tuple)):
+        if _holds_objects(functions):
             return _stacked([_as_table(function) for function in functions])
+    elif type(functions) is not np.ndarray:
+        functions = _unwrapped(functions)
     values = as_values(functions)
-    if axis != -1 or values.ndim == 0:
-        if values.ndim == 0:
-            raise PylannError("a truth table must be a sequence, not a single value")
-        axis = whole_number(axis, "axis", -values.ndim, values.ndim - 1)
-        values = np.moveaxis(values, axis, -1)
+    if axis != -1:
+        values = np.moveaxis(values, whole_number(axis, "axis", -values.ndim, values.ndim - 1), -1)
     shape, rows = values.shape[:-1], values.shape[-1]
     inputs = bits.inputs_of(rows)
-    values, known = split_mask(values.reshape(math.prod(shape), rows))
+    values, known = split_mask(values.reshape(-1, rows))
     care = None if known is None else pack_values(known, threads)
     return Batch(pack_values(values, threads), care, inputs, shape)
 
 
 def _unwrapped(function: Any) -> Any:
     """The values inside CANA's and boolforge's objects and their drop-ins; else `function`."""
-    if isinstance(function, TruthTable | list | tuple):
-        return function
     if hasattr(function, "c_sensitivity"):
         return function.outputs
     if hasattr(function, "get_average_sensitivity"):
@@ -61,14 +55,14 @@ def _unwrapped(function: Any) -> Any:
     return function
 
 
-def _is_object(items: list[Any] | tuple[Any, ...]) -> bool:
+def _holds_objects(items: Sequence[Any]) -> bool:
     """Whether the items are functions that NumPy could not stack without loss."""
-    first = items[0]
-    if isinstance(first, int | float | np.generic):
+    if not items or type(items[0]) in (int, bool, float) or np.isscalar(items[0]):
         return False
+    one_of_each = dict(zip(map(type, items), items, strict=True)).values()
     return any(
-        isinstance(item, TruthTable | np.ma.MaskedArray) or _unwrapped(item) is not item
-        for item in (items if not isinstance(first, str) or len(first) > 1 else ())
+        isinstance(item, (TruthTable, np.ma.MaskedArray)) or _unwrapped(item) is not item
+        for item in one_of_each
     )
 
 

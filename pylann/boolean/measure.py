@@ -10,7 +10,7 @@ import numpy as np
 from pylann.boolean.batch import Batch, as_batch
 from pylann.boolean.spectrum import pairs_by_distance
 from pylann.errors import whole_number
-from pylann.kernels import run_tasks, select, thread_count
+from pylann.kernels import Kernels, run_tasks, select, thread_count
 
 # Words in one task: about a millisecond of work.
 _TASK_WORDS = 2**17
@@ -49,16 +49,19 @@ def complexity(
     >>> complexity([[0, 1, 1, 0], [0, 0, 0, 1]]).c2
     array([0. , 0.5])
     """
-    kernel = select(backend).kernels.count_pairs
-    batch = as_batch(table, axis, threads)
-    twice = _count(kernel, batch, 2, threads)
+    kernels = select(backend).kernels
+    return _complexity(kernels, as_batch(table, axis, threads), threads)
+
+
+def _complexity(kernels: Kernels, batch: Batch, threads: int | None) -> Complexity:
+    twice = _count(kernels.count_pairs, batch, 2, threads)
     if batch.shape:
-        counts = np.moveaxis(twice.reshape(*batch.shape, 4), -1, 0) >> 1
+        twice >>= 1
+        differing1, differing2, known1, known2 = np.moveaxis(twice.reshape(*batch.shape, 4), -1, 0)
     else:
-        counts = [count >> 1 for count in twice.ravel().tolist()]
-    differing1, differing2, known1, known2 = counts
-    c1 = _share(differing1, known1, batch.inputs >= 1)
-    c2 = _share(differing2, known2, batch.inputs >= 2)
+        differing1, differing2, known1, known2 = [n >> 1 for n in twice.ravel().tolist()]
+    c1 = _share(differing1, known1) if batch.inputs >= 1 else differing1 * 0.0
+    c2 = _share(differing2, known2) if batch.inputs >= 2 else differing2 * 0.0
     return Complexity(c1, c2, c1 + c2, (differing1, differing2), (known1, known2))
 
 
@@ -83,18 +86,19 @@ def sensitivity(
     several = np.iterable(distance)
     wanted: Any = distance if several else [distance]
     distances = [whole_number(d, "distance", 1) for d in wanted]
-    kernel = select(backend).kernels.count_pairs
+    kernels = select(backend).kernels
     batch = as_batch(table, axis, threads)
     if any(2 < d <= batch.inputs for d in distances):
         differing, known = pairs_by_distance(batch, thread_count(threads))
+        shares = _share(differing, known).T.reshape(batch.inputs, *batch.shape)
     else:
-        differing, known = np.moveaxis(_count(kernel, batch, 2, threads), 1, 0)
-    shares = np.zeros((len(batch.words), len(distances)))
-    for column, d in zip(shares.T, distances, strict=True):
+        measured = _complexity(kernels, batch, threads)
+        shares = [measured.c1, measured.c2]
+    chosen = np.zeros((*batch.shape, len(distances)))
+    for index, d in enumerate(distances):
         if d <= batch.inputs:
-            column[:] = _share(differing[:, d - 1], known[:, d - 1], True)
-    shares = shares.reshape(*batch.shape, len(distances))
-    return shares if several else shares[..., 0] if batch.shape else shares.item()
+            chosen[..., index] = shares[d - 1]
+    return chosen if several else chosen[..., 0] if batch.shape else chosen.item()
 
 
 def activities(
@@ -110,16 +114,14 @@ def activities(
     kernel = select(backend).kernels.count_flips
     batch = as_batch(table, axis, threads)
     counts = _count(kernel, batch, batch.inputs, threads)
-    return _share(counts[:, 0], counts[:, 1], True).reshape(*batch.shape, batch.inputs)
+    return _share(counts[:, 0], counts[:, 1]).reshape(*batch.shape, batch.inputs)
 
 
-def _share(differing: Any, known: Any, has_pairs: bool) -> Any:
-    if not has_pairs:
-        return differing * 0.0
+def _share(differing: Any, known: Any) -> Any:
     if isinstance(known, int):
         return differing / known if known else math.nan
     if known.dtype == object:  # Python's ints, which may be too long for a float.
-        return [_share(*counts, True) for counts in zip(differing, known, strict=True)]
+        return np.frompyfunc(_share, 2, 1)(differing, known)
     with np.errstate(invalid="ignore"):
         return differing / known
 

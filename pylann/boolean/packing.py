@@ -15,26 +15,31 @@ _CHUNK = 2**18
 _TASK = 2**23
 
 _SPELLINGS = "0 and 1, booleans, or -1 and 1"
+# As `str` writes them, which is how CANA keeps a node's outputs.
+_WORDS = {"0": 0, "1": 1, "-1": -1, "0.0": 0, "1.0": 1, "-1.0": -1, "False": 0, "True": 1}
 
 
 def as_values(values: Any, what: str = "a truth table") -> np.ndarray:
     """An array of numbers, whose values are still to be checked. An array is not copied."""
     if not isinstance(values, np.ndarray):
         values = _from_python(values, what)
-    if values.dtype.kind in "OUS":
-        values = _from_cells(values, what)
+    if not values.ndim:
+        raise PylannError(f"{what} must be a sequence of values, not a single one")
     if values.dtype.kind not in "biuf":
-        raise PylannError(f"{what} must hold {_SPELLINGS}, not values of type {values.dtype}")
+        values = _from_cells(values, what)
     return values
 
 
 def _from_python(values: Any, what: str) -> np.ndarray:
-    if isinstance(values, list | tuple):
-        with suppress(TypeError, ValueError):  # bytes() takes small ints far faster than NumPy.
-            return np.frombuffer(bytes(values), np.uint8)
-        with suppress(TypeError):
-            if len(text := "".join(values)) == len(values) and all(values):
-                return _from_digits(text, what)
+    if isinstance(values, (list, tuple)):
+        try:
+            return np.frombuffer(
+                bytearray(values), np.uint8
+            )  # Far faster than NumPy on small ints.
+        except (TypeError, ValueError):
+            with suppress(TypeError):
+                if len(text := "".join(values)) == len(values) and all(values):
+                    return _from_digits(text, what)
     if isinstance(values, bytes):
         values = values.decode("latin-1")
     if isinstance(values, str):
@@ -55,7 +60,7 @@ def _from_python(values: Any, what: str) -> np.ndarray:
 
 def _from_digits(text: str, what: str) -> np.ndarray:
     digits = np.frombuffer(text.encode("ascii", "replace"), np.uint8) - np.uint8(ord("0"))
-    if digits.max(initial=0) > 1:
+    if not _at_most_one(digits):
         raise PylannError(
             f"{what} may hold the digits 0 and 1, not {text[(digits > 1).argmax()]!r}"
         )
@@ -65,10 +70,15 @@ def _from_digits(text: str, what: str) -> np.ndarray:
 def _from_cells(cells: np.ndarray, what: str) -> np.ndarray:
     """Objects or text: one value a cell, or else a whole table's digits."""
     if cells.dtype.kind == "O":
-        cells = np.array(cells.tolist())
-    if cells.dtype.kind not in "US":
+        with suppress(ValueError):
+            cells = np.array(cells.tolist())
+    if cells.dtype.kind in "biuf":
         return cells
-    text = cells.astype(str)
+    if cells.dtype.kind not in "UST":
+        raise PylannError(f"{what} must hold {_SPELLINGS}, not values of type {cells.dtype}")
+    text = np.array(cells.tolist(), str)
+    if text.size and text.flat[0] in _WORDS and np.isin(text, list(_WORDS)).all():
+        return np.select([text == word for word in _WORDS], list(_WORDS.values()))
     lengths = np.strings.str_len(text)
     if text.size and lengths.min() != lengths.max():
         raise PylannError(f"the strings in {what} must have one length and hold only 0 and 1")

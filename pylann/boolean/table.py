@@ -201,8 +201,10 @@ class TruthTable:
 
 def split_mask(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Plain values and, for a masked array, which of them are known."""
-    if type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray):
-        return values.filled(1), ~np.ma.getmaskarray(values)  # Every spelling has 1.
+    if type(values) is np.ndarray:
+        return values, None
+    if np.ma.is_masked(values):
+        return np.ma.filled(values, 1), ~np.ma.getmaskarray(values)  # Every spelling has 1.
     return np.asarray(values), None
 
 

@@ -7,6 +7,8 @@ from pylann.errors import PylannError
 MAX_INPUTS = 32
 WORD_INPUTS = 6
 
+_STORED_WORD = np.dtype("<u8")
+
 
 def require_measurable(inputs: int) -> None:
     """Refuse a table that is too large, before any memory is taken for it."""
@@ -37,11 +39,13 @@ def pack(bits: np.ndarray) -> np.ndarray:
     functions, rows = bits.shape
     if rows < 8:
         return np.packbits(bits, axis=1, bitorder="little").astype(np.uint64)
-    packed = np.packbits(bits, bitorder="little").reshape(functions, rows // 8)
-    return packed.view(f"<u{min(rows // 8, 8)}").astype(np.uint64, copy=False)
+    packed = np.packbits(bits, bitorder="little")
+    if rows < 64:
+        return packed.view(f"<u{rows // 8}").astype(np.uint64)[:, None]
+    return np.ndarray((functions, rows // 64), _STORED_WORD, packed)
 
 
 def unpack(words: np.ndarray, inputs: int) -> np.ndarray:
     """(..., words) as (..., 2**inputs) of uint8."""
-    as_bytes = words.astype("<u8", copy=False).view(np.uint8)
+    as_bytes = words.astype(_STORED_WORD, copy=False).view(np.uint8)
     return np.unpackbits(as_bytes, axis=-1, count=1 << inputs, bitorder="little")

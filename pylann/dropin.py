@@ -1,0 +1,215 @@
+"""Other libraries' names, calls and numbers on pylann's kernels. Only the import changes."""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from pylann import boolean
+from pylann.boolean.packing import as_values
+from pylann.errors import PylannError, positive_number, whole_number
+from pylann.lann.density import kde
+from pylann.network import real_array
+from pylann.readers.bits import inputs_of
+
+__all__ = ["BooleanFunction", "BooleanNode", "gaussian_kde", "hamming_comp", "hamming_comp_cum"]
+
+
+class BooleanNode:
+    """CANA's `cana.boolean_node.BooleanNode`, for its sensitivities.
+
+    >>> BooleanNode.from_output_list([0, 0, 0, 1]).activities()
+    [0.5, 0.5]
+    """
+
+    def __init__(
+        self,
+        id: int = 0,
+        name: str = "x",
+        k: int = 1,
+        inputs: Sequence[int] = (1,),
+        state: Any = False,
+        outputs: Any = (0, 1),
+    ) -> None:
+        self.id, self.name, self.k, self.inputs = id, name, k, list(inputs)
+        self.state = str(int(state))
+        self._table = boolean.TruthTable(outputs)
+        self._outputs: list[str] | None = None
+        if k != self._table.inputs:
+            raise PylannError(f"k is {k}, but the outputs are those of {self._table.inputs} inputs")
+
+    @classmethod
+    def from_output_list(cls, outputs: Any, **labels: Any) -> Self:
+        """A node from its 2**k outputs. The labels are `id`, `name`, `inputs` and `state`."""
+        k = inputs_of(len(outputs))
+        return cls(k=k, outputs=outputs, **{"inputs": range(1, k + 1), **labels})
+
+    @property
+    def outputs(self) -> list[str]:
+        """The outputs as "0" and "1". As in CANA, a change to this list changes the node."""
+        if self._outputs is None:
+            self._outputs = list((self._table.values + ord("0")).tobytes().decode())
+        return self._outputs
+
+    @outputs.setter
+    def outputs(self, outputs: list[str]) -> None:
+        self._outputs = outputs
+
+    def _current(self) -> Any:
+        return self._table if self._outputs is None else self._outputs
+
+    def activities(self) -> list[float]:
+        """Each input's influence."""
+        return boolean.activities(self._current()).tolist()
+
+    def sensitivity(self, norm: bool = False) -> float:
+        """The sum of the activities, or with `norm` their mean."""
+        c1 = boolean.complexity(self._current()).c1
+        return c1 if norm else c1 * self.k
+
+    def c_sensitivity(self, c: int, mode: str = "default", max_k: int = 0) -> float:
+        """The chance that flipping `c` inputs flips the output.
+
+        In the mode "forceK" they are drawn from `max_k` inputs, of which the node reads k.
+        """
+        c = whole_number(c, "c")
+        if mode != "forceK":
+            return boolean.sensitivity(self._current(), c) if c else 0.0
+        max_k = whole_number(max_k, "max_k", max(self.k, c))
+        own = range(1, min(c, self.k) + 1)
+        draws = [math.comb(self.k, d) * math.comb(max_k - self.k, c - d) for d in own]
+        chances = [count / math.comb(max_k, c) for count in draws]
+        return float(boolean.sensitivity(self._current(), own) @ chances)
+
+
+class BooleanFunction:
+    """boolforge's `BooleanFunction`, for its sensitivities, which here are always exact.
+
+    >>> BooleanFunction([0, 0, 0, 1]).get_average_sensitivity(normalized=False)
+    1.0
+    """
+
+    def __init__(self, f: Any, variables: Sequence[str] | None = None, name: str = "") -> None:
+        if isinstance(f, str):
+            raise PylannError(
+                "an expression is not covered: give the truth table, which "
+                "pylann.boolean.TruthTable.from_function can work out"
+            )
+        table = boolean.TruthTable(f, input_names=variables)
+        self.f, self.n, self.name = np.asarray(table), table.inputs, name
+        self.variables = np.array(table.input_names or [f"x{i}" for i in range(self.n)], str)
+
+    def __len__(self) -> int:
+        return len(self.f)
+
+    def __getitem__(self, index: Any) -> Any:
+        values = self.f[index]
+        return values if values.ndim else int(values)
+
+    def get_activities(
+        self, nsim: int = 10000, exact: bool | None = None, *, rng: Any = None
+    ) -> np.ndarray:
+        """Each input's influence, (n,). The arguments, which steer sampling, are ignored."""
+        return boolean.activities(self.f)
+
+    def get_average_sensitivity(
+        self,
+        nsim: int = 10000,
+        exact: bool | None = None,
+        normalized: bool = True,
+        *,
+        rng: Any = None,
+    ) -> float:
+        """The mean of the activities, or with `normalized=False` their sum."""
+        c1 = boolean.complexity(self.f).c1
+        return c1 if normalized else c1 * self.n
+
+
+def hamming_comp(inputs_str: Sequence[str], f: Any, h: int) -> float:
+    """Ch of the function with output `f[i]` on the bit string `inputs_str[i]`.
+
+    >>> hamming_comp(["11", "00", "01", "10"], "1000", 1)
+    0.5
+    """
+    return boolean.sensitivity(_in_row_order(inputs_str, f), whole_number(h, "h", 1))
+
+
+def hamming_comp_cum(inputs_str: Sequence[str], f: Any, hh: int) -> float:
+    """C1 + ... + Chh, with the arguments of `hamming_comp`."""
+    values = _in_row_order(inputs_str, f)
+    farthest = min(whole_number(hh, "hh"), inputs_of(len(values)))
+    return float(boolean.sensitivity(values, range(1, farthest + 1)).sum())
+
+
+def _in_row_order(inputs_str: Sequence[str], f: Any) -> np.ndarray:
+    values = as_values(f, "f")
+    if values.shape not in ((len(inputs_str),), (len(inputs_str), 1)):
+        raise PylannError(f"f has shape {values.shape}, for {len(inputs_str):,} inputs")
+    inputs = inputs_of(len(values))
+    order = np.full(len(values), -1)
+    if set(map(type, inputs_str)) <= {str, np.str_} and set(map(len, inputs_str)) == {inputs}:
+        digits = as_values("".join(inputs_str), "inputs_str")
+        if digits.size == len(values) * inputs:
+            rows = digits.reshape(len(values), inputs) @ (1 << np.arange(inputs))[::-1]
+            order[rows] = np.arange(len(values))
+    if order.min() < 0:
+        raise PylannError(f"inputs_str must list every string of {inputs} bits once")
+    return values.reshape(-1)[order]
+
+
+class gaussian_kde:
+    """SciPy's `scipy.stats.gaussian_kde`, in one dimension and without weights.
+
+    `bw_method` is "scott" (the default), "silverman", a factor, or a function of this object that
+    returns one. The kernel's standard deviation is that factor times the data's.
+
+    >>> gaussian_kde([0.0, 1.0, 3.0])([1.0]).round(4)
+    array([0.2149])
+    """
+
+    d = 1
+
+    def __init__(self, dataset: Any, bw_method: Any = None, weights: None = None) -> None:
+        if weights is not None:
+            raise PylannError("weights are not covered: use SciPy's gaussian_kde for them")
+        self.dataset = _one_row(dataset, "the dataset")
+        self.n = self.neff = self.dataset.size
+        self._variance = self.dataset.var(ddof=1) if self.n > 1 else 0.0
+        if not 0 < self._variance < math.inf:
+            raise PylannError("the dataset needs finite values, of which at least two differ")
+        self.set_bandwidth("scott" if bw_method is None else bw_method)
+
+    def scotts_factor(self) -> float:
+        return self.n**-0.2
+
+    def silverman_factor(self) -> float:
+        return (0.75 * self.n) ** -0.2
+
+    def set_bandwidth(self, bw_method: Any = None) -> None:
+        """Choose the factor anew; None keeps it."""
+        if bw_method is None:
+            return
+        if isinstance(bw_method, str) and bw_method in ("scott", "silverman"):
+            bw_method = self.scotts_factor() if bw_method == "scott" else self.silverman_factor()
+        elif callable(bw_method):
+            bw_method = bw_method(self)
+        elif not isinstance(bw_method, Real):
+            raise PylannError('bw_method must be "scott", "silverman", a number or a function')
+        self.factor = positive_number(bw_method, "the bandwidth factor")
+        self.covariance = np.array([[self._variance * self.factor**2]])
+
+    def evaluate(self, points: Any) -> np.ndarray:
+        """The density at a number, or at (m,) or (1, m) points, as (m,)."""
+        bandwidth = math.sqrt(self.covariance[0, 0])
+        return kde(self.dataset[0], _one_row(points, "the points")[0], bandwidth, exact=True)
+
+    __call__ = pdf = evaluate
+
+
+def _one_row(values: Any, what: str) -> np.ndarray:
+    row = np.atleast_2d(real_array(values, what)).astype(np.float64, copy=False)
+    if row.ndim != 2 or len(row) != 1:
+        raise PylannError(f"only one dimension is covered, but {what} has shape {row.shape}")
+    return row
