@@ -57,7 +57,9 @@ def _unwrapped(function: Any) -> Any:
 
 def _holds_objects(items: Sequence[Any]) -> bool:
     """Whether the items are functions that NumPy could not stack without loss."""
-    if not items or type(items[0]) in (int, bool, float) or np.isscalar(items[0]):
+    if not items or isinstance(items[0], (int, float, np.number, np.bool_)):
+        return False
+    if isinstance(items[0], str) and len(items[0]) == 1:
         return False
     one_of_each = dict(zip(map(type, items), items, strict=True)).values()
     return any(

@@ -21,7 +21,7 @@ _WORDS = {
     **dict.fromkeys(["-", "–", "x", "*", "?"], FREE),
     **dict.fromkeys(["", "|"], _EMPTY),
 }
-_NUMBERS = {0: ZERO, 1: ONE, -1: _MINUS}
+_NUMBERS: dict[float, int] = {0: ZERO, 1: ONE, -1: _MINUS}
 _ONLY_OUTPUT = {"f", "y", "out", "output", "result", "value", "label", "class", "target"}
 
 
@@ -60,7 +60,7 @@ def read_csv(path: FilePath, outputs: int | None = None) -> Outputs:
 @lru_cache(maxsize=256)
 def _code(cell: str) -> int:
     try:
-        return _NUMBERS.get(float(cell.replace(",", ".").replace("−", "-")), _INVALID)  # type: ignore[call-overload]
+        return _NUMBERS.get(float(cell.replace(",", ".").replace("−", "-")), _INVALID)
     except ValueError:
         return _WORDS.get(cell.lower(), _INVALID)
 
