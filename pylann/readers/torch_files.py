@@ -1,0 +1,186 @@
+"""Files of torch.save and safetensors. No code from a file is ever imported or run."""
+
+import pickle
+import re
+import sys
+import warnings
+import zipfile
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pylann.errors import PylannError, UnsupportedModel, import_extra
+from pylann.readers.isolation import exclusive
+from pylann.readers.limits import MAX_NESTING, MAX_NODES, MAX_VALUES, require_within
+from pylann.readers.state_dicts import read_layer, state_dict_steps
+from pylann.readers.steps import Activate, Other, Step, selu
+
+_STATE_KEYS = ("state_dict", "model_state_dict", "model", "model_state", "net", "network")
+_NOT_WEIGHTS = re.compile(r"optim|sched|scaler|rng|loss|hist|callbacks|loops", re.IGNORECASE)
+_MAX_CLASSES = 256
+
+# What torch.nn's classes do, from their saved attributes.
+_MODULES: dict[str, Callable[[dict[str, Any]], list[Step]]] = {
+    **dict.fromkeys(("Identity", "Flatten", "Dropout", "AlphaDropout"), lambda m: []),
+    "Tanh": lambda m: [Activate("tanh")],
+    "Sigmoid": lambda m: [Activate("sigmoid")],
+    "ReLU": lambda m: [Activate("relu")],
+    "ReLU6": lambda m: [Activate("hardtanh(0, 6)")],
+    "SiLU": lambda m: [Activate("silu")],
+    "SELU": lambda m: selu(),
+    "GELU": lambda m: [Activate("gelu_tanh" if m.get("approximate") == "tanh" else "gelu")],
+    "ELU": lambda m: [Activate(f"elu({m['alpha']})")],
+    "LeakyReLU": lambda m: [Activate(f"leaky_relu({m['negative_slope']})")],
+    "Hardtanh": lambda m: [Activate(f"hardtanh({m['min_val']}, {m['max_val']})")],
+    "Softplus": lambda m: [
+        Activate(f"softplus({m['beta']})") if m["threshold"] >= 15 else Other("a cut-off softplus")
+    ],
+    "Softmax": lambda m: [Other("softmax" if m["dim"] != 0 else "softmax over rows")],
+    "LogSoftmax": lambda m: [Other("log_softmax" if m["dim"] != 0 else "log_softmax over rows")],
+}
+
+
+class _Inert:
+    """Stands in for a class or function that a file names. It only keeps attributes."""
+
+    saved_as = ""
+    attributes: Mapping[str, Any] = {}
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        self.attributes = state if isinstance(state, dict) else {}
+
+
+def torch_file_steps(path: str, layers: Sequence[str] | None) -> list[Step]:
+    """The steps of a state dict, a checkpoint around one, or a whole module."""
+    return checkpoint_steps(_load(path), layers)
+
+
+def safetensors_steps(path: str, layers: Sequence[str] | None) -> list[Step]:
+    """The steps of a state dict in safetensors, a format that keeps no order."""
+    safe_open = import_extra("safetensors", "torch", "reading safetensors").safe_open
+    with safe_open(path, "numpy") as file:
+        names = file.keys()
+        needs_torch = any(file.get_slice(name).get_dtype() == "BF16" for name in names)
+    if needs_torch:
+        import_extra("torch", "torch", "reading bfloat16")
+    with safe_open(path, "pt" if needs_torch else "numpy") as file:
+        tensors = {name: file.get_tensor(name) for name in names}
+    return state_dict_steps(tensors, layers, ordered=False)
+
+
+def checkpoint_steps(saved: Any, layers: Sequence[str] | None) -> list[Step]:
+    """The steps of what torch.load gives."""
+    for _ in range(MAX_NESTING):
+        keys = [key for key in _STATE_KEYS if isinstance(saved, Mapping) and key in saved]
+        inner = next((saved[key] for key in keys if next(_tensors(saved[key]), None)), None)
+        if inner is None:
+            break
+        saved = inner
+    tensors = dict(_tensors(saved))
+    if not tensors:
+        raise UnsupportedModel("found no weights: save the model's state_dict()")
+    if _is_module(saved) and not layers:
+        require_within(sum(t.numel() for t in tensors.values()), MAX_VALUES, "weights")
+        if (steps := _sequential_steps(saved, "")) is not None:
+            return steps
+    return state_dict_steps(tensors, layers)
+
+
+def _load(path: str) -> Any:
+    torch = import_extra("torch", "torch", "reading a torch file")
+    names: list[str] = []
+    if packed := zipfile.is_zipfile(path):
+        try:
+            names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        except pickle.UnpicklingError as error:
+            raise _not_safely_readable(error) from error
+    with exclusive(), warnings.catch_warnings(action="ignore"):
+        while True:
+            require_within(len(names), _MAX_CLASSES, "pickled classes")
+            try:
+                with torch.serialization.safe_globals([(_stand_in(n), n) for n in names]):
+                    return torch.load(path, map_location="cpu", weights_only=True)
+            except pickle.UnpicklingError as error:
+                # torch cannot list the classes in its older format, but names them one by one.
+                missing = re.search(r"GLOBAL (\S+) was not an allowed", str(error))
+                name = missing and (missing[1] if "." in missing[1] else f"builtins.{missing[1]}")
+                if packed or not name or name in names:
+                    raise _not_safely_readable(error) from error
+                names.append(name)
+
+
+def _not_safely_readable(error: Exception) -> PylannError:
+    cause = re.search(r"WeightsUnpickler error:\s*(.*)|(Trying to load unsupported.*)", str(error))
+    return PylannError(
+        f"it is damaged, or cannot be opened without running its code "
+        f"({(cause[1] or cause[2] if cause else str(error))[:100].strip()}). If you trust it, load "
+        "it yourself and save its state_dict() with torch.save's defaults"
+    )
+
+
+def _stand_in(name: str) -> Any:
+    # torch fills only real dicts and lists with items.
+    if name.lower().endswith("dict") and not name.startswith(("torch.nn.", "builtins.")):
+        return type("Dict", (), {"__new__": lambda *arguments: OrderedDict()})
+    if name == "collections.deque":
+        return type("List", (), {"__new__": lambda *arguments: []})
+    return type("Inert", (_Inert,), {"saved_as": name})
+
+
+def _is_module(value: Any) -> bool:
+    return isinstance(value, _Inert) and "_modules" in value.attributes
+
+
+def _is_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return isinstance(value, np.ndarray) or (torch is not None and isinstance(value, torch.Tensor))
+
+
+def _tensors(saved: Any) -> Iterator[tuple[str, Any]]:
+    """The tensors in nested dicts and modules, under dotted names."""
+    pending, visited = [("", saved, 0)], 0
+    while pending:
+        name, value, depth = pending.pop()
+        require_within(depth, MAX_NESTING, "levels of nesting")
+        require_within(visited := visited + 1, 16 * MAX_NODES, "entries")
+        items: list[tuple[Any, Any]] = []
+        if _is_tensor(value):
+            yield name, value
+        elif _is_module(value):
+            tables = (value.attributes[table] for table in ("_parameters", "_buffers", "_modules"))
+            items = [item for table in tables for item in table.items()]
+        elif isinstance(value, Mapping):
+            items = list(value.items())
+            if any(isinstance(item, Mapping) or _is_module(item) for _, item in items):
+                items = [(key, item) for key, item in items if not _NOT_WEIGHTS.search(str(key))]
+        pending += [(f"{name}{name and '.'}{key}", item, depth + 1) for key, item in items[::-1]]
+
+
+def _sequential_steps(module: Any, name: str) -> list[Step] | None:
+    """The steps of a module made of torch's own classes. Another class's forward is not saved."""
+    source, _, kind = module.saved_as.rpartition(".")
+    state = module.attributes
+    own_hooks = all(
+        getattr(hook, "saved_as", "").startswith("torch.nn.utils.")
+        for hooks in ("_forward_hooks", "_forward_pre_hooks")
+        for hook in state[hooks].values()
+    )
+    if not source.startswith("torch.nn.") or not own_hooks:
+        return None
+    if kind in ("Sequential", "DataParallel"):
+        children = state["_modules"].items()
+        parts = [_sequential_steps(child, f"{name}{name and '.'}{key}") for key, child in children]
+        return None if None in parts else [step for part in parts for step in part or ()]
+    if kind in ("Linear", "BatchNorm1d"):
+        layer = read_layer(name, dict(_tensors(module)), state.get("eps", 0))
+        return [layer or Other(kind, name, may_be_head=False)]
+    if kind in ("ModuleList", "ModuleDict"):
+        return None
+    if kind in _MODULES:
+        return _MODULES[kind](state)
+    return [Other(kind, name, may_be_head=not any(_tensors(module)))]
