@@ -1,0 +1,162 @@
+"""The options that say where a command's rows of data come from."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import click
+import numpy as np
+
+from pylann.errors import PylannError
+from pylann.network import Network
+from pylann.readers.box import sample_box
+from pylann.readers.data_files import DataFile
+from pylann.readers.rows import Rows, open_rows
+
+_BOX_ROWS = 10_000
+
+
+def comma_list(context: click.Context, option: click.Parameter, given: Any) -> list[str]:
+    """The items of an option that may be repeated. Commas in brackets do not separate."""
+    items = (item.strip() for text in given for item in re.split(r",(?![^(]*\))", text))
+    return [item for item in items if item]
+
+
+def _numbers(context: click.Context, option: click.Parameter, given: Any) -> np.ndarray | None:
+    items = comma_list(context, option, given)
+    numbers = np.array([click.FLOAT(item, option, context) for item in items])
+    if not np.isfinite(numbers).all() or (option.name == "divide" and not numbers.all()):
+        raise click.BadParameter("the numbers must be finite, and no divisor may be 0")
+    return numbers if items else None
+
+
+def _bounds(context: click.Context, option: click.Parameter, given: Any) -> np.ndarray | None:
+    ranges = [item.split(":") for item in comma_list(context, option, given)]
+    if any(len(ends) != 2 for ends in ranges):
+        raise click.BadParameter("give LOW:HIGH for each input, as in 0:2,-1:1, or one for all")
+    bounds = [[click.FLOAT(end, option, context) for end in ends] for ends in ranges]
+    return np.array(bounds) if bounds else None
+
+
+def list_option(*names: str, metavar: str, help: str, parse: Any = comma_list) -> Any:
+    """An option whose items are separated by commas, or given one at a time."""
+    return click.option(*names, multiple=True, callback=parse, metavar=metavar, help=help)
+
+
+_OPTIONS = [
+    list_option(
+        "--box",
+        metavar="LOW:HIGH,...",
+        help="Instead of DATA, sample these bounds: a pair for each input, or one for all.",
+        parse=_bounds,
+    ),
+    click.option("--rows", type=int, help=f"Points to sample in the box.  [default: {_BOX_ROWS}]"),
+    click.option("--seed", type=int, help="The seed of those points.  [default: 0]"),
+    click.option("--key", help="The array to take from an .npz file."),
+    list_option(
+        "--columns",
+        metavar="COLUMN,...",
+        help="The inputs' columns: names, positions from 0, or ranges (1:4 is 1, 2 and 3).",
+    ),
+    click.option(
+        "--header/--no-header", default=None, help="Whether a CSV has a header.  [default: look]"
+    ),
+    click.option("--channels-first", is_flag=True, help="Move images' last axis to the front."),
+    click.option("--pixels", is_flag=True, help="Divide the data by 255."),
+    list_option(
+        "--subtract",
+        metavar="NUMBER,...",
+        help="Then subtract a number, or one for each input or channel.",
+        parse=_numbers,
+    ),
+    list_option("--divide", metavar="NUMBER,...", help="Then divide likewise.", parse=_numbers),
+    click.option("--held-out", metavar="FILE", help="Also give the error on this data."),
+    click.option("--held-out-key", metavar="KEY", help="Or on this array, of DATA or that file."),
+]
+
+
+def data_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add an option for each field of `DataSource` but its path."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True)
+class DataSource:
+    """A file or a box, and what to do to its rows."""
+
+    path: str | None
+    box: np.ndarray | None
+    rows: int | None
+    seed: int | None
+    key: str | None
+    columns: list[str]
+    header: bool | None
+    channels_first: bool
+    pixels: bool
+    subtract: np.ndarray | None
+    divide: np.ndarray | None
+    held_out: str | None
+    held_out_key: str | None
+
+    def __post_init__(self) -> None:
+        if self.box is None and (self.rows is not None or self.seed is not None):
+            raise click.UsageError("--rows and --seed go with --box")
+        if self.box is not None and not self.held_out and (self.key or self.columns):
+            raise click.UsageError("--key and --columns choose from a file, not from --box")
+        if self.box is not None and self.held_out_key and not self.held_out:
+            raise click.UsageError("with --box, --held-out-key needs --held-out")
+
+    @contextmanager
+    def open(self, network: Network, memory: int) -> Iterator[tuple[Rows, Rows | None]]:
+        """The rows to build on, and the held-out rows if there are any."""
+        with open_rows(self._main(network.widths[0]), network, memory) as rows:
+            if not self.held_out and not self.held_out_key:
+                yield self._prepared(rows), None
+                return
+            path = self.held_out or self.path or ""
+            key = self.held_out_key
+            with open_rows(DataFile(path, key, self.columns, self.header), network, 0) as others:
+                yield self._prepared(rows), self._prepared(others)
+
+    def _main(self, inputs: int) -> DataFile | np.ndarray:
+        if self.box is None:
+            return DataFile(self.path or "", self.key, self.columns, self.header)
+        if len(self.box) not in (1, inputs):
+            raise PylannError(f"the network takes {inputs} input(s), but --box has {len(self.box)}")
+        low, high = np.broadcast_to(self.box, (inputs, 2)).T
+        return sample_box(low, high, _BOX_ROWS if self.rows is None else self.rows, self.seed or 0)
+
+    def _prepared(self, rows: Rows) -> Rows:
+        source = rows.source
+        if self.channels_first and source.ndim != 4:
+            raise PylannError(
+                f"--channels-first takes (rows, height, width, channels), not {source.shape}"
+            )
+        subtract = _for_each_input(self.subtract, source.shape[1:], "--subtract")
+        divide = _for_each_input(self.divide, source.shape[1:], "--divide")
+        if self.pixels:
+            subtract = None if subtract is None else 255 * subtract
+            divide = np.array(255.0) if divide is None else 255 * divide
+
+        def ordered(array: Any, axis: int) -> Any:
+            return np.moveaxis(array, -1, axis) if self.channels_first and array.ndim else array
+
+        subtract, divide = (a if a is None else ordered(a, 0).ravel() for a in (subtract, divide))
+        return replace(rows, source=ordered(source, 1), subtract=subtract, divide=divide)
+
+
+def _for_each_input(numbers: np.ndarray | None, shape: tuple[int, ...], option: str) -> Any:
+    """One number, or an array of a row's shape."""
+    if numbers is None or len(numbers) == 1:
+        return None if numbers is None else np.array(numbers[0])
+    if len(numbers) == np.prod(shape):
+        return numbers.reshape(shape)
+    if len(shape) == 3 and (shape[0] == len(numbers)) != (shape[2] == len(numbers)):
+        return np.broadcast_to(
+            numbers if shape[2] == len(numbers) else numbers[:, None, None], shape
+        )
+    raise PylannError(f"{option} has {len(numbers)} numbers, but a row has the shape {shape}")

@@ -1,0 +1,216 @@
+"""`pylann measure`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pylann.cli.data_options import DataSource, data_options, list_option
+from pylann.cli.options import backend_option, json_option, threads_option
+from pylann.cli.output import print_json, print_table
+from pylann.cli.report import lann_facts, network_outline, print_lann
+from pylann.errors import PylannError
+from pylann.files import printable, write_csv
+from pylann.lann.construction import build
+from pylann.lann.result import LANN
+from pylann.progress import progress_bar
+from pylann.readers.models import MODEL_SUFFIXES, as_network
+from pylann.readers.rows import DEFAULT_MEMORY
+from pylann.readers.state_dicts import natural_order
+
+_DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
+_COLUMNS = ("model", "network", "complexity", "breakpoints", "error", "max_error")
+_SETTINGS = ("method", "tolerance", "relative")
+_OPTIONAL_COLUMNS = ("held_out_error", "folded", "head")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One model's result."""
+
+    model: str
+    lann: LANN
+    held_out_error: float | None
+
+    def facts(self) -> dict[str, Any]:
+        """What `--json` says of it."""
+        held_out = {} if self.held_out_error is None else {"held_out_error": self.held_out_error}
+        return {"model": self.model, **lann_facts(self.lann), **held_out}
+
+
+@click.command("measure")
+@click.argument("paths", nargs=-1, required=True, metavar="MODEL... DATA")
+@click.option("--tolerance", type=float, help="The mean error to reach.  [default: 0.1]")
+@click.option("--relative", is_flag=True, help="Divide each output's error by its spread.")
+@click.option(
+    "--method",
+    type=click.Choice(["tangent", "fitted"], case_sensitive=False),
+    default="tangent",
+    show_default=True,
+    help="The paper's tangents, or fewer, fitted pieces.",
+)
+@list_option(
+    "--activation",
+    metavar="NAME,...",
+    help="For a file that does not say: one name, or one for each hidden layer.",
+)
+@list_option("--layers", metavar="NAME,...", help="The layers to use, in the order that they run.")
+@list_option(
+    "--input-shape", metavar="SIZE,...", help="One row's shape, if the model leaves it open."
+)
+@data_options
+@click.option("--save", metavar="PATH", help="Save the LANN; for several models, into this folder.")
+@click.option("--csv", "csv_path", metavar="FILE", help="Write the results as a table.")
+@json_option
+@click.option("--neurons-per-step", type=int, help="[default: one in a hundred]")
+@click.option("--grid-size", default=200, show_default=True, help="Cells in an activation's range.")
+@click.option("--exhaustive", is_flag=True, help="Measure every step on all rows.")
+@click.option(
+    "--memory",
+    type=click.IntRange(min=1),
+    default=DEFAULT_MEMORY // 2**20,
+    show_default=True,
+    help="Megabytes to stay within.",
+)
+@backend_option
+@threads_option
+def command(
+    paths: tuple[str, ...],
+    activation: list[str],
+    layers: list[str],
+    input_shape: list[str],
+    save: str | None,
+    csv_path: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Measure the complexity of trained networks on data.
+
+    MODEL is a torch, safetensors, ONNX or Keras file, or a folder of them. DATA is .npy, .npz, CSV
+    or TSV; leave it out with --box.
+    """
+    given, data = (paths, None) if options["box"] is not None else _split_off_data(paths)
+    source = DataSource(data, **{f.name: options.pop(f.name) for f in fields(DataSource)[1:]})
+    models = [model for path in given for model in _model_files(path)]
+    several = len(given) > 1 or os.path.isdir(given[0])
+    inputs = [*models, data, source.held_out]
+    saves = output_paths(save, models, several, ".npz", inputs)
+    output_paths(csv_path, models[:1], False, "", [*inputs, *saves.values()])
+    reading = {
+        "activation": activation or None,
+        "layers": layers or None,
+        "input_shape": [click.INT(size) for size in input_shape] or None,
+    }
+    options["memory"] *= 2**20
+
+    results, failures = [], []
+    for result in _measure_each(models, source, reading, options):
+        if isinstance(result, Measured):
+            results.append(result)
+        else:
+            failures.append(result)
+    if results:
+        _print_results(results, several, as_json)
+        if csv_path:
+            write_csv(csv_path, *_table(results, _SETTINGS))
+    for result in results:
+        if saves:
+            result.lann.save(saves[result.model])
+    if failures:
+        for failure in failures[:-1] if results else ():
+            click.echo(f"Error: {printable(failure)}", err=True)
+        raise PylannError(failures[-1] if results else failures[0])
+
+
+def _split_off_data(paths: Sequence[str]) -> tuple[Sequence[str], str]:
+    if len(paths) < 2 or paths[-1].lower().endswith(MODEL_SUFFIXES) or os.path.isdir(paths[-1]):
+        raise click.UsageError(
+            "give DATA (.npy, .npz, CSV or TSV) after the models, or the inputs' bounds with --box"
+        )
+    return paths[:-1], paths[-1]
+
+
+def _model_files(path: str) -> list[str]:
+    if path.lower().endswith(_DATA_SUFFIXES):
+        raise click.UsageError(f"{path} is no model: models come first, then one DATA or --box")
+    if not os.path.isdir(path):
+        os.stat(path)
+        return [path]
+    names = [n for n in os.listdir(path) if n.lower().endswith(MODEL_SUFFIXES) and n[0] != "."]
+    if not names:
+        raise PylannError(f"{path} has no file that ends in {', '.join(MODEL_SUFFIXES)}")
+    return [os.path.join(path, name) for name in sorted(names, key=natural_order)]
+
+
+def output_paths(
+    target: str | None, models: Sequence[str], several: bool, suffix: str, inputs: Sequence[Any]
+) -> dict[str, str]:
+    """Where each model's output goes: `target`, or a file in that folder. Checked before work."""
+    if target is None:
+        return {}
+    paths = dict.fromkeys(models, target)
+    if several or (suffix and os.path.isdir(target)):
+        os.makedirs(target, exist_ok=True)
+        paths = {model: os.path.join(target, Path(model).stem + suffix) for model in models}
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in paths.values():
+        real = os.path.realpath(path)
+        if real in taken:
+            raise PylannError(f"writing {path} would replace an input, or another result")
+        if os.path.isdir(real) or not os.path.isdir(os.path.dirname(real)):
+            raise PylannError(f"cannot write {path}: it is a folder, or its folder is missing")
+        taken.add(real)
+    return paths
+
+
+def _measure_each(
+    models: Sequence[str], source: DataSource, reading: dict[str, Any], options: dict[str, Any]
+) -> Iterator[Measured | str]:
+    """Each model's result, or why it has none. Models with the same inputs share their data."""
+    opened: dict[int, Any] = {}
+    kernels = {name: options[name] for name in ("backend", "threads")}
+    with ExitStack() as files, progress_bar("Measuring", len(models), "models", None) as advance:
+        for model in models:
+            try:
+                network = as_network(model, **reading)
+                if (inputs := network.widths[0]) not in opened:
+                    opened[inputs] = files.enter_context(source.open(network, options["memory"]))
+                rows, held_out = opened[inputs]
+                lann = build(network, rows, **options)
+                yield Measured(model, lann, held_out and lann.error_on(held_out, **kernels))
+            except PylannError as error:
+                message = str(error)
+                named = len(models) == 1 or message.startswith(model)
+                yield message if named else f"{model}: {message}"
+            if len(models) > 1:
+                advance(1)
+
+
+def _print_results(results: Sequence[Measured], several: bool, as_json: bool) -> None:
+    first = results[0]
+    if as_json:
+        print_json([result.facts() for result in results] if several else first.facts())
+    elif several:
+        header, rows = _table(results, ())
+        print_table([[name.replace("_", " ") for name in header], *rows])
+    else:
+        error = first.held_out_error
+        print_lann(first.lann, [] if error is None else [("held-out error", f"{error:.4g}")])
+
+
+def _table(results: Sequence[Measured], more: Sequence[str]) -> tuple[list[str], list[list[Any]]]:
+    records = [
+        result.facts()
+        | {
+            "network": network_outline(result.lann.network),
+            "folded": "; ".join(result.lann.network.folded) or None,
+        }
+        for result in results
+    ]
+    used = [name for name in _OPTIONAL_COLUMNS if any(r.get(name) is not None for r in records)]
+    header = [*_COLUMNS, *used, *more]
+    return header, [["" if r[name] is None else r[name] for name in header] for r in records]

@@ -1,0 +1,56 @@
+"""How the command shows a LANN."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pylann.cli.output import print_table
+from pylann.lann.result import LANN
+from pylann.network import Network
+
+
+def lann_facts(lann: LANN) -> dict[str, Any]:
+    """What `--json` says of one result."""
+    network = lann.network
+    return {
+        "complexity": lann.complexity,
+        "error": lann.error,
+        "max_error": lann.max_error,
+        "breakpoints": lann.breakpoints,
+        "pieces": lann.pieces,
+        "method": lann.method,
+        "tolerance": lann.tolerance,
+        "relative": lann.relative,
+        "rows": lann.rows,
+        "widths": network.widths,
+        "activations": network.activations,
+        "folded": network.folded,
+        "head": network.head,
+    }
+
+
+def print_lann(lann: LANN, more: Iterable[tuple[str, object]] = ()) -> None:
+    """One result, with the network that was read, and then the caller's own lines."""
+    network = lann.network
+    read = {
+        "network": network_outline(network),
+        "folded in": "; ".join(network.folded),
+        "head left out": network.head,
+    }
+    by_layer = ", ".join(f"{int((k - 1).sum()):,}" for k in lann.pieces)
+    unit = " of each output's spread" if lann.relative else ""
+    print_table(
+        [
+            *((name, text) for name, text in read.items() if text),
+            ("complexity", f"{lann.complexity:.6g} ({lann.method} method)"),
+            ("breakpoints", f"{lann.breakpoints:,}" + f" ({by_layer})" * (len(lann.pieces) > 1)),
+            ("mean error", f"{lann.error:.4g}{unit} (tolerance {lann.tolerance:g})"),
+            ("largest error", f"{lann.max_error:.4g} on {lann.rows:,} rows"),
+            *more,
+        ]
+    )
+
+
+def network_outline(network: Network) -> str:
+    """Such as "2-32-2 tanh"."""
+    names = network.activations[:1] if len(set(network.activations)) == 1 else network.activations
+    return f"{'-'.join(map(str, network.widths))} {'/'.join(names) or 'linear'}"
