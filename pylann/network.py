@@ -4,12 +4,17 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pylann import export
 from pylann.activations import activation_named
 from pylann.errors import PylannError
+from pylann.files import FilePath
+
+if TYPE_CHECKING:
+    import torch
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -87,6 +92,17 @@ class Network:
                     values = activation_named(self.activations[layer]).function(values)
             outputs[chunk] = values
         return outputs[0] if is_lone_row(x, self.widths[0]) else outputs
+
+    def to_torch(self, *, head: bool = True) -> "torch.nn.Sequential":
+        """A module from (rows, inputs) to (rows, outputs), with its own copy of the weights.
+
+        It ends with the head, unless `head=False`. A head that cannot be rebuilt is an error.
+        """
+        return export.to_torch(self, head)
+
+    def to_onnx(self, path: FilePath, *, head: bool = True) -> None:
+        """Write an ONNX model from "input", (rows, inputs), to "output". See `to_torch`."""
+        export.to_onnx(self, path, head)
 
     def __repr__(self) -> str:
         names = self.activations[:1] if len(set(self.activations)) == 1 else self.activations

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pylann.errors import whole_number
-from pylann.files import FilePath
-from pylann.lann import analysis, evaluation, storage
+from pylann.files import FilePath, write_csv
+from pylann.lann import analysis, bounds, evaluation, relu, storage
 from pylann.lann.pieces import Neuron, PieceTable
 from pylann.lann.windows import Window
 from pylann.network import Network
@@ -128,9 +128,50 @@ class LANN:
         window = Window.of(self.network.widths[0], low, high, origin, directions, start, end)
         return regions.count(self, window, limit, threads, progress)
 
+    def bounds(self, low: Any, high: Any) -> tuple[np.ndarray, ...]:
+        """Lower and upper bounds on g's pre-activations, for all inputs from `low` to `high`.
+
+        One (2, neurons) array a layer, with the outputs last. They hold, but need not be reached.
+        """
+        return bounds.bounds(self.network, self.tables, low, high)
+
+    def to_relu(self, low: Any = None, high: Any = None, *, dtype: Any = None) -> Network:
+        """A network of ReLUs that computes g, with the same depth and head.
+
+        Args:
+            low, high: bounds on the inputs, (inputs,) or one number for all. With them, the result
+                equals g only between them, and no unit switches there but one for each breakpoint.
+            dtype: float32 or float64. By default it is the network's own, or float64 where the
+                bounds would cost float32 its accuracy, as they can in a deep network.
+
+        >>> import pylann
+        >>> net = pylann.Network([[[2.0]], [[1.0]]], [[0.0], [0.0]], "hardtanh")
+        >>> relus = pylann.build(net, [-1.0, 1.0]).to_relu()
+        >>> relus
+        Network(1-2-1, relu, float64)
+        >>> relus([-3.0, 0.25, 3.0]).ravel()
+        array([-1. ,  0.5,  1. ])
+        """
+        return relu.to_relu(self.network, self.tables, low, high, dtype)
+
+    def to_csv(self, path: FilePath) -> None:
+        """Write a row for each piece: slope·z + intercept, for z above lower and up to upper."""
+        rows = (
+            (layer, index, piece, *line)
+            for layer, table in enumerate(self.tables)
+            for index in range(len(table))
+            for piece, line in enumerate(_pieces(table[index]))
+        )
+        write_csv(path, ["layer", "neuron", "piece", "lower", "upper", "slope", "intercept"], rows)
+
     def save(self, path: FilePath) -> None:
         """Write a file for `pylann.load`. An earlier file is replaced whole or not at all."""
         storage.write(path, vars(self))
+
+
+def _pieces(neuron: Neuron) -> list[list[float]]:
+    ends = [-np.inf, *neuron.breakpoints, np.inf]
+    return np.column_stack([ends[:-1], ends[1:], neuron.slopes, neuron.intercepts]).tolist()
 
 
 def load(path: FilePath) -> LANN:
