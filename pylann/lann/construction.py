@@ -15,6 +15,7 @@ from pylann.lann.meter import Meter, output_spreads, relative_units
 from pylann.lann.passes import Passes
 from pylann.lann.result import LANN
 from pylann.lann.schedule import KeptExactly, Refinements, Schedule
+from pylann.lann.sensitivity import sensitivities
 from pylann.lann.stopping import exhaustive_stop, screened_stop
 from pylann.lann.survey import Survey, survey
 from pylann.lann.tangents import Tangents
@@ -23,7 +24,7 @@ from pylann.readers.models import as_network
 from pylann.readers.rows import DEFAULT_MEMORY, open_rows
 
 PAPER_TOLERANCE = 0.1
-METHODS = ("tangent",)
+METHODS = ("tangent", "fitted")
 
 _LEAST_MEMORY = 2**20
 _TASK_BINS = 2**15
@@ -51,7 +52,8 @@ def build(
         data: (rows, inputs), or images, a file, a Dataset or a DataLoader.
         tolerance: the mean of |g − f| over rows and outputs to reach. By default the paper's 0.1,
             which is refused if it is over half the outputs' spread.
-        method: "tangent", the paper's.
+        method: "tangent", the paper's, or "fitted", which needs far fewer pieces. Their values of
+            C are not comparable.
         relative: divide each output's error by its mean absolute deviation on `data`.
         neurons_per_step: how many neurons get a piece at each step; one in a hundred by default.
         grid_size: the number of cells in an activation's output range.
@@ -161,24 +163,37 @@ def start_build(
         units = np.ones(network.widths[-1])
         if relative:
             units = relative_units(output_spreads(passes, found.targets))
-        layers = [_refinements(passes, found, layer) for layer in range(len(grids))]
+        layers = list(_refinements(method, passes, found, units))
         meter = Meter(passes, units, found.targets, found.first_layer)
         yield StartedBuild(found, Schedule(layers, neurons_per_step), meter, units)
 
 
-def _refinements(passes: Passes, found: Survey, layer: int) -> Refinements:
-    grid, histogram = found.grids[layer], found.distributions[layer]
-    if not isinstance(histogram, Histogram):
-        return KeptExactly(grid.activation, len(histogram))
+def _refinements(
+    method: str, passes: Passes, found: Survey, units: np.ndarray
+) -> Iterator[Refinements]:
+    effects = sensitivities(passes, units) if method == "fitted" and found.grids else None
+    for layer, (grid, histogram) in enumerate(zip(found.grids, found.distributions, strict=True)):
+        if not isinstance(histogram, Histogram):
+            yield KeptExactly(grid.activation, len(histogram))
+            continue
+        points, weights = grid.points(histogram.tails), _cell_weights(passes, grid, histogram)
+        if effects is None:
+            yield Tangents(passes.kernels, passes.threads, grid.activation, points, weights)
+        else:
+            from pylann.lann.fitted import Fits, sharpened  # Only these need Numba.
+
+            weights = sharpened(weights, histogram) * effects[layer].at(points)
+            yield Fits(passes.threads, grid.activation, grid.edges(histogram.tails), weights)
+
+
+def _cell_weights(passes: Passes, grid: Grid, histogram: Histogram) -> np.ndarray:
     neurons, bins = histogram.counts.shape
     size = max(1, _TASK_BINS // bins)
 
     def weigh(index: int, worker: int) -> np.ndarray:
         return grid.weights(passes.kernels, histogram[index * size : (index + 1) * size])
 
-    weights = np.vstack(passes.run(weigh, -(-neurons // size)))
-    points = grid.points(histogram.tails)
-    return Tangents(passes.kernels, passes.threads, grid.activation, points, weights)
+    return np.vstack(passes.run(weigh, -(-neurons // size)))
 
 
 def _default_tolerance(started: StartedBuild, relative: bool) -> float:
