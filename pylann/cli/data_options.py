@@ -32,7 +32,8 @@ def _numbers(context: click.Context, option: click.Parameter, given: Any) -> np.
     return numbers if items else None
 
 
-def _bounds(context: click.Context, option: click.Parameter, given: Any) -> np.ndarray | None:
+def bounds_list(context: click.Context, option: click.Parameter, given: Any) -> np.ndarray | None:
+    """One row of (low, high) for each LOW:HIGH."""
     ranges = [item.split(":") for item in comma_list(context, option, given)]
     if any(len(ends) != 2 for ends in ranges):
         raise click.BadParameter("give LOW:HIGH for each input, as in 0:2,-1:1, or one for all")
@@ -50,7 +51,7 @@ _OPTIONS = [
         "--box",
         metavar="LOW:HIGH,...",
         help="Instead of DATA, sample these bounds: a pair for each input, or one for all.",
-        parse=_bounds,
+        parse=bounds_list,
     ),
     click.option("--rows", type=int, help=f"Points to sample in the box.  [default: {_BOX_ROWS}]"),
     click.option("--seed", type=int, help="The seed of those points.  [default: 0]"),

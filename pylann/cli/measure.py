@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from pylann.cli.data_options import DataSource, data_options, list_option
+from pylann.cli.exports import Exports, export_options
 from pylann.cli.options import backend_option, json_option, threads_option
 from pylann.cli.output import print_json, print_table
 from pylann.cli.report import lann_facts, network_outline, print_lann
@@ -64,6 +65,7 @@ class Measured:
 )
 @data_options
 @click.option("--save", metavar="PATH", help="Save the LANN; for several models, into this folder.")
+@export_options
 @click.option("--csv", "csv_path", metavar="FILE", help="Write the results as a table.")
 @json_option
 @click.option("--neurons-per-step", type=int, help="[default: one in a hundred]")
@@ -100,6 +102,10 @@ def command(
     inputs = [*models, data, source.held_out]
     saves = output_paths(save, models, several, ".npz", inputs)
     output_paths(csv_path, models[:1], False, "", [*inputs, *saves.values()])
+    taken = [*inputs, *saves.values(), csv_path]
+    exports = Exports.planned(
+        options, several, lambda to, suffix: output_paths(to, models, several, suffix, taken)
+    )
     reading = {
         "activation": activation or None,
         "layers": layers or None,
@@ -120,6 +126,7 @@ def command(
     for result in results:
         if saves:
             result.lann.save(saves[result.model])
+        failures += exports.write(result.model, result.lann)
     if failures:
         for failure in failures[:-1] if results else ():
             click.echo(f"Error: {printable(failure)}", err=True)

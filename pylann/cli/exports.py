@@ -1,0 +1,92 @@
+"""The `--export` options of `pylann measure`."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from pylann.cli.data_options import bounds_list, list_option
+from pylann.errors import PylannError, import_extra
+from pylann.lann.result import LANN
+
+_SUFFIXES = (".onnx", ".csv")
+
+_OPTIONS = [
+    click.option(
+        "--export",
+        multiple=True,
+        metavar="PATH",
+        help="Write the LANN as ReLUs (.onnx), its pieces (.csv), or both into a folder.",
+    ),
+    list_option(
+        "--export-bounds",
+        metavar="LOW:HIGH,...",
+        help="Export for inputs within these bounds only, with one switching unit a breakpoint.",
+        parse=bounds_list,
+    ),
+    click.option("--export-no-head", is_flag=True, help="End the export before the model's head."),
+]
+
+
+def export_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that `Exports.planned` takes."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True)
+class Exports:
+    """What to write. `files` has a (model, suffix, path) for each file."""
+
+    files: Sequence[tuple[str, str, str]]
+    bounds: np.ndarray | None
+    head: bool
+
+    @classmethod
+    def planned(
+        cls, options: dict[str, Any], several: bool, paths_for: Callable[[str, str], dict[str, str]]
+    ) -> "Exports":
+        """Take the options out of `options`. `paths_for(target, suffix)` maps models to files."""
+        bounds, no_head = options.pop("export_bounds"), options.pop("export_no_head")
+        files = [
+            (model, suffix, path)
+            for target in options.pop("export")
+            for suffix in _suffixes(target, several)
+            for model, path in paths_for(target, suffix).items()
+        ]
+        if any(suffix == ".onnx" for _, suffix, _ in files):
+            import_extra("onnx", "onnx", "writing an ONNX file")
+        elif bounds is not None or no_head:
+            raise click.UsageError("--export-bounds and --export-no-head go with an ONNX --export")
+        return cls(files, bounds, not no_head)
+
+    def write(self, model: str, lann: LANN) -> list[str]:
+        """Write one model's files, and return why any could not be written."""
+        failures = []
+        for suffix, path in (file[1:] for file in self.files if file[0] == model):
+            try:
+                if suffix == ".csv":
+                    lann.to_csv(path)
+                else:
+                    ends = () if self.bounds is None else self.bounds.T
+                    lann.to_relu(*ends).to_onnx(path, head=self.head)
+            except PylannError as error:
+                reason = str(error).replace("head=False", "--export-no-head")
+                failures.append(f"cannot write {path}: {reason}")
+        return failures
+
+
+def _suffixes(target: str, several: bool) -> Sequence[str]:
+    suffix = Path(target).suffix.lower()
+    if os.path.isdir(target) or (several and suffix not in _SUFFIXES):
+        return _SUFFIXES
+    if several:
+        raise click.UsageError("with several models, --export takes a folder")
+    if suffix not in _SUFFIXES:
+        raise click.UsageError(f"--export takes a .onnx or .csv file or a folder, not {target}")
+    return [suffix]
