@@ -1,0 +1,22 @@
+"""Choosing some of the rows, or some of a layer's neurons."""
+
+import numpy as np
+
+from pylann.errors import PylannError, positive_number
+
+
+def sample_indices(total: int, count: int) -> np.ndarray:
+    """`count` different numbers below `total`, or all of them: ascending, and always the same."""
+    return np.sort(np.random.default_rng(0).choice(total, min(count, total), replace=False))
+
+
+def share(value: object, name: str) -> float:
+    """`value` as a float, if it is above 0 and at most 1."""
+    if (number := positive_number(value, name)) > 1:
+        raise PylannError(f"{name} is a share of a layer, so it must be at most 1, not {value!r}")
+    return number
+
+
+def whole_part(count: float) -> int:
+    """A share of a layer in whole neurons, rounded down."""
+    return int(count + 1e-9)  # 0.29 · 100 is just below 29.
