@@ -1,0 +1,38 @@
+"""The data of a training tool: read once, and kept for as long as the tool lives."""
+
+import weakref
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from pylann.errors import whole_number
+from pylann.lann.sampling import sample_indices
+from pylann.network import Network, row_chunks
+from pylann.readers.rows import Rows, open_rows
+
+
+def hold_rows(owner: object, data: Any, network: Network, count: int | None) -> Rows:
+    """All rows of `data`, or a fixed sample of `count`. A temporary file goes when `owner` does."""
+    if count is not None:
+        count = whole_number(count, "rows", 1)
+    with ExitStack() as stack:
+        rows = stack.enter_context(open_rows(data, network))
+        for chunk in row_chunks(len(rows), network.widths[0]):
+            rows.require_finite(chunk)
+        if count is not None and count < len(rows):
+            chosen = _by_content(rows, network.widths[0])[sample_indices(len(rows), count)]
+            return Rows(rows[chosen], rows.dtype)
+        weakref.finalize(owner, stack.pop_all().close)
+    return rows
+
+
+def _by_content(rows: Rows, inputs: int) -> np.ndarray:
+    """The rows in the order of a hash, so that a shuffling loader always gives the same sample."""
+    words = inputs * rows.dtype.itemsize // 4
+    factors = np.random.default_rng(0).integers(2**32, size=words, dtype=np.uint32) | 1
+    hashes = [
+        (rows[chunk].view(np.uint32) * factors).sum(axis=1, dtype=np.uint64)
+        for chunk in row_chunks(len(rows), words, 2**18)
+    ]
+    return np.argsort(np.concatenate(hashes))

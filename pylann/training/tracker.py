@@ -1,0 +1,118 @@
+"""C, epoch by epoch (Section 6.2)."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from pylann.errors import PylannError, positive_number, whole_number
+from pylann.files import FilePath, write_csv
+from pylann.lann.construction import PAPER_TOLERANCE, build, start_build
+from pylann.lann.result import LANN
+from pylann.readers.models import as_network
+from pylann.training.held_rows import hold_rows
+from pylann.training.state import pack, require_own
+
+_MEASURES = ("complexity", "error", "breakpoints")
+
+
+class ComplexityTracker:
+    """Measures a model whenever `update` is called, and changes nothing in its training.
+
+    Args:
+        model: the torch module that is being trained, on any device.
+        data: anything that `pylann.build` takes, the training loader too. It is read once, here.
+        tolerance: the same for every epoch, so that their values of C can be compared.
+        rows: measure on a fixed sample of this many rows, rather than on all.
+        options: further keywords of `pylann.build`.
+
+    Attributes:
+        history: one dict an update. `pandas.DataFrame(history)` makes a table of it.
+        lann: the last update's LANN, or None if it had none.
+
+    >>> from torch import linspace, nn
+    >>> model = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1))
+    >>> tracker = ComplexityTracker(model, linspace(-3, 3, 100), tolerance=0.01)
+    >>> list(tracker.update(loss=0.25))
+    ['epoch', 'complexity', 'error', 'breakpoints', 'loss']
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        data: Any,
+        tolerance: float = PAPER_TOLERANCE,
+        rows: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.model, self.tolerance = model, positive_number(tolerance, "the tolerance")
+        self.history: list[dict[str, float]] = []
+        self.lann: LANN | None = None
+        network = as_network(model)
+        self._rows = hold_rows(self, data, network, rows)
+        self._options: dict[str, Any] = {"progress": False, **options}
+        # A wrong option should fail now, and not after the first epoch.
+        checked = {name: options[name] for name in options.keys() - {"exhaustive", "relative"}}
+        with start_build(network, self._rows[:1], **checked):
+            pass
+
+    def update(self, epoch: int | None = None, **extra: float) -> dict[str, float]:
+        """Measure the model as it is now, and add a record to the history.
+
+        Args:
+            epoch: by default one more than the last record's, starting from 1.
+            extra: numbers of your own to keep in the record, such as the loss.
+
+        Returns:
+            The record, as plain numbers. If the tolerance cannot be reached, or the weights have
+            diverged, there is a warning and its measures are NaN.
+        """
+        if epoch is None:
+            epoch = int(self.history[-1]["epoch"]) + 1 if self.history else 1
+        epoch = whole_number(epoch, "the epoch")
+        own = {name: _number(name, value) for name, value in extra.items()}
+        try:
+            self.lann = build(self.model, self._rows, self.tolerance, **self._options)
+        except PylannError as error:
+            self.lann = None
+            warnings.warn(f"epoch {epoch} is recorded as NaN: {error}", RuntimeWarning, 2)
+        measures = {name: float(getattr(self.lann, name, math.nan)) for name in _MEASURES}
+        self.history.append({"epoch": epoch, **measures, **own})
+        return dict(self.history[-1])
+
+    def to_csv(self, path: FilePath) -> None:
+        """Write the history, one line an update."""
+        names = list(dict.fromkeys(["epoch", *_MEASURES, *(n for r in self.history for n in r)]))
+        write_csv(path, names, ([record.get(name) for name in names] for record in self.history))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The history, to save in a checkpoint."""
+        history = [dict(record) for record in self.history]
+        return pack("ComplexityTracker", measure=self._measure(), history=history)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a checkpoint's history."""
+        require_own("ComplexityTracker", state)
+        if state["measure"] != self._measure():
+            raise PylannError(
+                f"the saved history was measured with {state['measure']}, and cannot be continued "
+                f"with {self._measure()}"
+            )
+        self.history = [dict(record) for record in state["history"]]
+
+    def _measure(self) -> dict[str, Any]:
+        """The settings that two values of C must share to be comparable."""
+        return {
+            "tolerance": self.tolerance,
+            "method": self._options.get("method", "tangent"),
+            "relative": bool(self._options.get("relative")),
+        }
+
+
+def _number(name: str, value: Any) -> float:
+    if name in _MEASURES:
+        raise PylannError(f"the record has its own {name!r}: give yours another name")
+    try:
+        return float(value.item() if hasattr(value, "item") else value)
+    except (TypeError, ValueError, RuntimeError):
+        raise PylannError(f"{name} must be one number, not {value!r:.60}") from None
