@@ -1,5 +1,18 @@
 """Plots. Each takes matplotlib axes, or makes its own, and returns them."""
 
+from pylann.plot.curves import history, tolerance_curve
+from pylann.plot.layers import accumulated_error, amplification, flipped_labels, neuron, pieces
 from pylann.plot.partition import regions
+from pylann.plot.summary import overview
 
-__all__ = ["regions"]
+__all__ = [
+    "accumulated_error",
+    "amplification",
+    "flipped_labels",
+    "history",
+    "neuron",
+    "overview",
+    "pieces",
+    "regions",
+    "tolerance_curve",
+]

@@ -1,0 +1,49 @@
+"""Making axes and figures, labelling them with users' text, and saving them."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from pylann.errors import PylannError, import_extra
+from pylann.files import FilePath, atomic_write, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
+
+
+def axes_or_new(ax: "Axes | None") -> "Axes":
+    """`ax`, or those of a new pyplot figure."""
+    if ax is not None:
+        return ax
+    return import_extra("matplotlib.pyplot", "plot", "a plot").subplots(layout="constrained")[1]
+
+
+def panels(rows: int, columns: int, size: tuple[float, float] = (4.2, 3.2)) -> tuple["Figure", Any]:
+    """A figure that needs no display, and its flat array of axes, each `size` inches."""
+    figures = import_extra("matplotlib.figure", "plot", "a plot")
+    figure = figures.Figure((columns * size[0], rows * size[1]), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False).ravel()
+
+
+def as_text(label: object) -> str:
+    """A label that matplotlib shows as it is: not as a formula, nor hidden by its underscore."""
+    text = printable(str(label)).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def picture_format(path: FilePath) -> str:
+    """The format that a file's suffix names, if matplotlib is there to write it."""
+    import_extra("matplotlib", "plot", "a plot")
+    suffix = os.path.splitext(path)[1][1:].lower()
+    if suffix not in FORMATS:
+        raise PylannError(f"{path}: a picture's name must end in one of .{', .'.join(FORMATS)}")
+    return suffix
+
+
+def save_figure(figure: "Figure", path: FilePath) -> None:
+    """Write a picture, whole or not at all."""
+    chosen = picture_format(path)
+    with atomic_write(path) as file:
+        figure.savefig(file, format=chosen, dpi=120)

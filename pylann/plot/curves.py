@@ -1,0 +1,69 @@
+"""Pictures of C against the tolerance and over training."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pylann.errors import PylannError
+from pylann.lann.curve import ToleranceCurve
+from pylann.plot.canvas import as_text, axes_or_new
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def tolerance_curve(
+    curve: ToleranceCurve, *, label: str | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """C against the tolerance, within two standard errors. The stable range is drawn thick.
+
+    >>> import pylann
+    >>> net = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh")
+    >>> tolerance_curve(pylann.tolerance_curve(net, np.linspace(-3, 3, 601))).get_xlabel()
+    'tolerance'
+    """
+    ax = axes_or_new(ax)
+    stops = curve.error == curve.tolerance  # A step that raises the error is never a stop.
+    error, complexity = curve.error[stops], curve.complexity[stops]
+    color = ax.plot(error, complexity, linewidth=1, label=label and as_text(label))[0].get_color()
+    margin = np.minimum(2 * curve.standard_error[stops], 0.9 * error)
+    ax.fill_betweenx(complexity, error - margin, error + margin, color=color, alpha=0.25, lw=0)
+    if curve.stable_range:
+        stable = (curve.stable_range[0] <= error) & (error <= curve.stable_range[1])
+        name = None if label else "stable range"
+        ax.plot(error[stable], complexity[stable], color=color, linewidth=3, label=name)
+    if error.any():
+        ax.set_xscale("log")
+    ax.set(xlabel="relative tolerance" if curve.relative else "tolerance", ylabel="complexity C")
+    if label or curve.stable_range:
+        ax.legend(frameon=False)
+    if not label:
+        suggested = curve.suggested_tolerance
+        ax.set_title(f"Suggested tolerance: {suggested:g}" if suggested else "No stable range")
+    return ax
+
+
+def history(
+    records: Sequence[Mapping[str, float]],
+    key: str = "complexity",
+    *,
+    label: str | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """One column of a `ComplexityTracker`'s history against the epoch. NaN leaves a gap.
+
+    >>> history([{"epoch": 1, "complexity": 20.5}, {"epoch": 2, "complexity": 23.1}]).get_ylabel()
+    'complexity C'
+    """
+    records = getattr(records, "history", records)
+    if not any(key in record for record in records):
+        raise PylannError(f"no record of the history has {key!r}")
+    ax = axes_or_new(ax)
+    epochs, values = [r["epoch"] for r in records], [r.get(key, np.nan) for r in records]
+    ax.plot(epochs, values, marker="o", markersize=3, label=label and as_text(label))
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.set(xlabel="epoch", ylabel="complexity C" if key == "complexity" else as_text(key))
+    if label:
+        ax.legend(frameon=False)
+    return ax

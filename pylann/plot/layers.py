@@ -1,0 +1,129 @@
+"""Pictures of a LANN's neurons and layers."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pylann.activations import activation_named
+from pylann.lann.ablation import Ablation
+from pylann.lann.density import kde
+from pylann.lann.propagation import ErrorPropagation
+from pylann.lann.result import LANN
+from pylann.lann.sampling import sample_indices
+from pylann.network import Network
+from pylann.plot.canvas import axes_or_new
+from pylann.readers.rows import open_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DENSITY_ROWS = 10_000
+
+
+def neuron(lann: LANN, layer: int, index: int, data: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """One neuron's activation and pieces, over the density of its pre-activations on `data`.
+
+    The density is that of 10,000 rows at most, and is drawn to no scale.
+
+    >>> import pylann
+    >>> net, x = Network([[[1.0]], [[1.0]]], [None, None], "tanh"), np.linspace(-3, 3, 601)
+    >>> neuron(pylann.build(net, x), 0, 0, x).get_title()
+    'Layer 0, neuron 0: 3 pieces'
+    """
+    function = lann.neuron(layer, index)
+    layer %= len(lann.pieces)
+    index %= len(lann.pieces[layer])
+    samples = _pre_activations(lann.network, layer, index, data)
+    seen = np.concatenate([np.quantile(samples, [0.001, 0.999]), function.breakpoints, [-1, 1]])
+    margin = 0.08 * np.ptp(seen)
+    z = np.union1d(np.linspace(seen.min() - margin, seen.max() + margin, 400), function.breakpoints)
+    name = lann.network.activations[layer]
+    exact = activation_named(name).function(z)
+    # A constant neuron has no bandwidth of its own.
+    density = kde(samples, z, None if samples.std() > margin / 20 else margin / 20)
+    floor, height = exact.min() - 0.1 * np.ptp(exact), 1.2 * np.ptp(exact)
+
+    ax = axes_or_new(ax)
+    top = floor + 0.45 * height * density / density.max()
+    ax.fill_between(z, floor, top, color="C0", alpha=0.25, linewidth=0, label="density")
+    ax.plot(z, exact, color="0.6", linewidth=3, label=name)
+    ax.plot(z, function(z), color="C3", linewidth=1.2, label="pieces")
+    ax.plot(function.breakpoints, function(function.breakpoints), "o", color="C3", markersize=4)
+    count = len(function.slopes)
+    ax.set(xlim=(z[0], z[-1]), ylim=(floor, floor + height), xlabel="pre-activation")
+    ax.set(
+        ylabel="output", title=f"Layer {layer}, neuron {index}: {count} piece{'s' * (count > 1)}"
+    )
+    ax.legend(loc="upper left", frameon=False)
+    return ax
+
+
+def pieces(lann: LANN, *, ax: "Axes | None" = None) -> "Axes":
+    """Layer by layer, a bar for each number of pieces, as wide as its share of the neurons."""
+    ax = axes_or_new(ax)
+    for layer, counts in enumerate(lann.pieces):
+        values, neurons = np.unique(counts, return_counts=True)
+        widths = 0.85 * neurons / neurons.max()
+        ax.barh(values, widths, left=layer - widths / 2, color=f"C{layer}", alpha=0.8)
+    ax.locator_params(axis="y", integer=True, min_n_ticks=1)
+    ax.set(ylabel="pieces of a neuron", title=f"{lann.breakpoints:,} breakpoints")
+    return _with_layer_ticks(ax, len(lann.pieces))
+
+
+def amplification(lann: LANN, *, ax: "Axes | None" = None) -> "Axes":
+    """Each neuron's amplification coefficient (Eq. 20), and each layer's mean: Figure 3."""
+    ax = _by_layer(axes_or_new(ax), lann.amplification())
+    ax.set(ylabel="amplification", title="How much an error is magnified")
+    return ax
+
+
+def accumulated_error(propagation: ErrorPropagation, *, ax: "Axes | None" = None) -> "Axes":
+    """Each neuron's measured E|r|, with each layer's mean and Theorem 1's prediction: Figure 4."""
+    ax = _by_layer(axes_or_new(ax), propagation.accumulated)
+    predicted = [layer.mean() for layer in propagation.predicted_accumulated]
+    ax.plot(predicted, "s--", color="0.4", markersize=4, label="predicted mean")
+    ax.set(ylabel="accumulated error")
+    ax.legend(frameon=False)
+    return ax
+
+
+def flipped_labels(ablation: Ablation, *, ax: "Axes | None" = None) -> "Axes":
+    """The mean share of labels that ablation flips, with its standard deviation: Figure 5."""
+    ax = axes_or_new(ax)
+    for layer, flipped in enumerate(100 * ablation.flipped):
+        x, means, spreads = 100 * ablation.fractions, flipped.mean(axis=1), flipped.std(axis=1)
+        ax.errorbar(x, means, spreads, marker="o", markersize=4, capsize=2, label=f"layer {layer}")
+    ax.set(xlabel="neurons ablated (%)", ylabel="labels flipped (%)")
+    if len(ablation.flipped):
+        ax.legend(frameon=False)
+    return ax
+
+
+def _pre_activations(network: Network, layer: int, index: int, data: Any) -> np.ndarray:
+    cut = Network(
+        [*network.weights[:layer], network.weights[layer][[index]]],
+        [*network.biases[:layer], network.biases[layer][[index]]],
+        network.activations[:layer],
+    )
+    with open_rows(data, network) as rows:
+        return cut(rows[sample_indices(len(rows), _DENSITY_ROWS)])[:, 0]
+
+
+def _by_layer(ax: "Axes", layers: Sequence[np.ndarray]) -> "Axes":
+    for layer, values in enumerate(layers):
+        places = layer + np.linspace(-0.35, 0.35, len(values) + 2)[1:-1]
+        ax.scatter(places, values, s=7, color=f"C{layer}", alpha=0.6, linewidths=0)
+    ax.plot([values.mean() for values in layers], "o-", color="black", markersize=4, label="mean")
+    if any(values.any() for values in layers):
+        # Neurons that training has switched off would flatten all the others.
+        floor = 1e-3 * min(values.mean() for values in layers if values.any())
+        ax.set_yscale("log")
+        if min(values.min() for values in layers) < floor:
+            ax.set_ylim(bottom=floor)
+    return _with_layer_ticks(ax, len(layers))
+
+
+def _with_layer_ticks(ax: "Axes", layers: int) -> "Axes":
+    ax.set(xticks=range(0, layers, 1 + layers // 12), xlabel="hidden layer")
+    return ax

@@ -1,0 +1,43 @@
+"""One figure that sums up a LANN."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pylann.lann import curve
+from pylann.lann.result import LANN
+from pylann.plot.canvas import as_text, panels
+from pylann.plot.curves import tolerance_curve
+from pylann.plot.layers import amplification, neuron, pieces
+from pylann.readers.rows import DEFAULT_MEMORY, open_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def overview(lann: LANN, data: Any, *, title: str = "", **options: Any) -> "Figure":
+    """Four panels: the neuron with most pieces, pieces by layer, tolerance curve, amplification.
+
+    `data` and `options` are those that built `lann`; its method and `relative` are known.
+
+    >>> import pylann
+    >>> net, x = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh"), [-2, -1, 0.5, 2]
+    >>> len(overview(pylann.build(net, x), x).axes)
+    4
+    """
+    figure, axes = panels(2, 2)
+    # The curve is drawn from a sample, even for a LANN that was built exhaustively.
+    options |= {"method": lann.method, "relative": lann.relative, "exhaustive": False}
+    with open_rows(data, lann.network, options.get("memory", DEFAULT_MEMORY)) as rows:
+        if lann.pieces:
+            layer = int(np.argmax([counts.max() for counts in lann.pieces]))
+            neuron(lann, layer, int(lann.pieces[layer].argmax()), rows, ax=axes[0])
+        found = curve.tolerance_curve(lann.network, rows, lann.tolerance / 4, **options)
+    pieces(lann, ax=axes[1])
+    tolerance_curve(found, ax=axes[2])
+    axes[2].plot(lann.tolerance, lann.complexity, "o", color="C3", label="this LANN")
+    axes[2].legend(frameon=False)
+    amplification(lann, ax=axes[3])
+    result = f"C = {lann.complexity:,.6g} at a tolerance of {lann.tolerance:g}"
+    figure.suptitle(f"{as_text(title)}: {result}" if title else result)
+    return figure
