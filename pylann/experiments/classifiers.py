@@ -1,6 +1,7 @@
 """Training the fully connected classifiers of Hu et al., with torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -29,17 +30,44 @@ def train_classifier(
     seed: int = 0,
 ) -> Any:
     """A torch `Sequential` trained by Adam on the cross-entropy."""
-    torch = import_extra("torch", "torch", "training a network")
+    torch = _torch()
     inputs, targets = torch.as_tensor(x), torch.as_tensor(labels).long()
+    with seeded_classifier(widths, activation, rate, seed) as (model, optimizer):
+        for _ in range(epochs):
+            train_epoch(model, optimizer, inputs, targets, batch)
+    return model
+
+
+@contextmanager
+def seeded_classifier(
+    widths: Sequence[int], activation: str, rate: float, seed: int
+) -> Iterator[tuple[Any, Any]]:
+    """A new `Sequential` and its Adam. Within the block, torch's random numbers follow `seed`."""
+    torch = _torch()
     curve = {"tanh": torch.nn.Tanh, "sigmoid": torch.nn.Sigmoid}[activation]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         layers = [part for a, b in pairwise(widths) for part in (torch.nn.Linear(a, b), curve())]
         model = torch.nn.Sequential(*layers[:-1])
-        optimizer = torch.optim.Adam(model.parameters(), rate, fused=True)
-        for _ in range(epochs):
-            for rows in torch.randperm(len(inputs)).split(batch):
-                optimizer.zero_grad()
-                torch.nn.functional.cross_entropy(model(inputs[rows]), targets[rows]).backward()
-                optimizer.step()
-    return model
+        yield model, torch.optim.Adam(model.parameters(), rate, fused=True)
+
+
+def train_epoch(
+    model: Any,
+    optimizer: Any,
+    inputs: Any,
+    targets: Any,
+    batch: int,
+    penalty: Callable[[], Any] | None = None,
+) -> None:
+    """One pass over shuffled tensors, on the cross-entropy plus the penalty."""
+    torch = _torch()
+    for rows in torch.randperm(len(inputs)).split(batch):
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(inputs[rows]), targets[rows])
+        (loss + penalty() if penalty else loss).backward()
+        optimizer.step()
+
+
+def _torch() -> Any:
+    return import_extra("torch", "torch", "training a network")
