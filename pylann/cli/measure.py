@@ -18,6 +18,8 @@ from pylann.errors import PylannError
 from pylann.files import printable, write_csv
 from pylann.lann.construction import build
 from pylann.lann.result import LANN
+from pylann.plot import overview
+from pylann.plot.canvas import picture_format, save_figure
 from pylann.progress import progress_bar
 from pylann.readers.models import MODEL_SUFFIXES, as_network
 from pylann.readers.rows import DEFAULT_MEMORY
@@ -36,6 +38,7 @@ class Measured:
     model: str
     lann: LANN
     held_out_error: float | None
+    figure: Any = None
 
     def facts(self) -> dict[str, Any]:
         """What `--json` says of it."""
@@ -66,6 +69,7 @@ class Measured:
 @data_options
 @click.option("--save", metavar="PATH", help="Save the LANN; for several models, into this folder.")
 @export_options
+@click.option("--plot", metavar="PATH", help="Draw a PNG, PDF or SVG; for several, into a folder.")
 @click.option("--csv", "csv_path", metavar="FILE", help="Write the results as a table.")
 @json_option
 @click.option("--neurons-per-step", type=int, help="[default: one in a hundred]")
@@ -86,6 +90,7 @@ def command(
     layers: list[str],
     input_shape: list[str],
     save: str | None,
+    plot: str | None,
     csv_path: str | None,
     as_json: bool,
     **options: Any,
@@ -102,7 +107,10 @@ def command(
     inputs = [*models, data, source.held_out]
     saves = output_paths(save, models, several, ".npz", inputs)
     output_paths(csv_path, models[:1], False, "", [*inputs, *saves.values()])
-    taken = [*inputs, *saves.values(), csv_path]
+    plots = output_paths(plot, models, several, ".png", [*inputs, *saves.values(), csv_path])
+    for path in plots.values():
+        picture_format(path)
+    taken = [*inputs, *saves.values(), csv_path, *plots.values()]
     exports = Exports.planned(
         options, several, lambda to, suffix: output_paths(to, models, several, suffix, taken)
     )
@@ -114,7 +122,7 @@ def command(
     options["memory"] *= 2**20
 
     results, failures = [], []
-    for result in _measure_each(models, source, reading, options):
+    for result in _measure_each(models, source, reading, options, bool(plots)):
         if isinstance(result, Measured):
             results.append(result)
         else:
@@ -126,6 +134,8 @@ def command(
     for result in results:
         if saves:
             result.lann.save(saves[result.model])
+        if plots:
+            save_figure(result.figure, plots[result.model])
         failures += exports.write(result.model, result.lann)
     if failures:
         for failure in failures[:-1] if results else ():
@@ -175,7 +185,11 @@ def output_paths(
 
 
 def _measure_each(
-    models: Sequence[str], source: DataSource, reading: dict[str, Any], options: dict[str, Any]
+    models: Sequence[str],
+    source: DataSource,
+    reading: dict[str, Any],
+    options: dict[str, Any],
+    draw: bool,
 ) -> Iterator[Measured | str]:
     """Each model's result, or why it has none. Models with the same inputs share their data."""
     opened: dict[int, Any] = {}
@@ -188,7 +202,9 @@ def _measure_each(
                     opened[inputs] = files.enter_context(source.open(network, options["memory"]))
                 rows, held_out = opened[inputs]
                 lann = build(network, rows, **options)
-                yield Measured(model, lann, held_out and lann.error_on(held_out, **kernels))
+                error_on_held_out = held_out and lann.error_on(held_out, **kernels)
+                figure = overview(lann, rows, title=Path(model).name, **options) if draw else None
+                yield Measured(model, lann, error_on_held_out, figure)
             except PylannError as error:
                 message = str(error)
                 named = len(models) == 1 or message.startswith(model)

@@ -26,13 +26,13 @@ def overview(lann: LANN, data: Any, *, title: str = "", **options: Any) -> "Figu
     4
     """
     figure, axes = panels(2, 2)
-    # The curve is drawn from a sample, even for a LANN that was built exhaustively.
-    options |= {"method": lann.method, "relative": lann.relative, "exhaustive": False}
+    options |= {"method": lann.method, "relative": lann.relative, "tolerance": lann.tolerance / 4}
+    options["exhaustive"] = False  # A sample is enough for a picture.
     with open_rows(data, lann.network, options.get("memory", DEFAULT_MEMORY)) as rows:
         if lann.pieces:
             layer = int(np.argmax([counts.max() for counts in lann.pieces]))
             neuron(lann, layer, int(lann.pieces[layer].argmax()), rows, ax=axes[0])
-        found = curve.tolerance_curve(lann.network, rows, lann.tolerance / 4, **options)
+        found = curve.tolerance_curve(lann.network, rows, **options)
     pieces(lann, ax=axes[1])
     tolerance_curve(found, ax=axes[2])
     axes[2].plot(lann.tolerance, lann.complexity, "o", color="C3", label="this LANN")
