@@ -1,0 +1,52 @@
+"""The whole study: train what is missing, then tabulate and draw."""
+
+from pathlib import Path
+
+from pylann.experiments.hu.figures import figures
+from pylann.experiments.hu.protocol import plan
+from pylann.experiments.hu.runs import trained
+from pylann.experiments.hu.tables import Table, tables
+from pylann.experiments.images import DataSet, read_cifar10, read_mnist
+from pylann.experiments.moons import two_moons
+from pylann.files import FilePath, write_csv
+from pylann.plot.canvas import save_figure
+from pylann.progress import progress_bar
+
+
+def reproduce(
+    folder: FilePath,
+    mnist: FilePath | None = None,
+    cifar: FilePath | None = None,
+    *,
+    seeds: int = 3,
+    quick: bool = False,
+    progress: bool | None = None,
+) -> list[Table]:
+    """Run the study on two moons and the data sets given, and write its results into `folder`.
+
+    Each network is kept in `folder`/networks as soon as it is trained, and is not trained again.
+    """
+    data = {"MOON": DataSet(*two_moons(), *two_moons(10_000, seed=1))}
+    if mnist is not None:
+        data["MNIST"] = read_mnist(mnist)
+    if cifar is not None:
+        data["CIFAR"] = read_cifar10(cifar)
+    if quick:
+        data = {name: each.first(1000, test_rows=500) for name, each in data.items()}
+    folder = Path(folder)
+    (folder / "networks").mkdir(parents=True, exist_ok=True)
+
+    runs, results, found = plan(list(data), seeds, quick), [], []
+    with progress_bar("Training", len(runs), "networks", progress) as advance:
+        for run in runs:
+            results.append(trained(run, data[run.data], folder / "networks"))
+            advance(1)
+    with progress_bar("Analysing", None, "tables and figures", progress) as advance:
+        for table in tables(results):
+            found.append(table)
+            write_csv(folder / f"{table.name}.csv", *table.by_seed())
+            advance(1)
+        for name, figure in figures(results):
+            save_figure(figure, folder / f"{name}.png")
+            advance(1)
+    return found
