@@ -9,6 +9,7 @@ _RATIOS = pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="small inputs, one round, no figures")
+    parser.addoption("--reference-rows", type=int, help="race plain NumPy on so many MNIST rows")
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,52 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := pyproject.toml setup.py $(shell find csrc -type f)
+
+.PHONY: demo test lint bench bench-quick sanitize portability install-check
+
+demo: .venv-demo/installed
+	.venv-demo/bin/pylann demo
+
+test: .venv/installed
+	$(BIN)/pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Where these two variables are set, they hold NumPy, and so the peers, to slower kernels.
+bench: .venv/installed .venv/peers
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest bench --benchmark-quiet $(PYTEST_FLAGS)
+
+bench-quick: .venv/installed .venv/peers
+	$(BIN)/pytest bench --benchmark-quiet --quick -q
+
+sanitize: .venv/installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" tools/sanitize
+
+portability: .venv/installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" tools/portability
+
+install-check:
+	PYTHON=$(PYTHON) tools/install-check
+
+.venv-demo/installed: $(NATIVE)
+	$(PYTHON) -m venv .venv-demo
+	PYLANN_CUDA=0 .venv-demo/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/tools: requirements/test.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --requirement $<
+	touch $@
+
+.venv/peers: requirements/bench.txt .venv/tools
+	$(BIN)/pip install --quiet --no-compile --requirement $<
+	touch $@
+
+.venv/installed: .venv/tools $(NATIVE)
+	$(BIN)/pip install --quiet --no-compile --editable ".[torch,onnx,keras,plot,dask]"
+	touch $@

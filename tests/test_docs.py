@@ -1,0 +1,51 @@
+"""Every example in the README, the manual and the docstrings runs."""
+
+import doctest
+import pkgutil
+import re
+import shlex
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import pylann
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+)
+def test_a_pages_examples_run(page, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    text, namespace = page.read_text(), {"__name__": "__main__"}
+    for example in EXAMPLE.finditer(text):
+        if example[1] == "python":
+            lines_above = "\n" * text.count("\n", 0, example.start(2))
+            exec(compile(lines_above + example[2], str(page), "exec"), namespace)
+        for command in re.findall(r"^\$ pylann (.*)", example[2].replace("\\\n", ""), re.MULTILINE):
+            result = cli(*shlex.split(command, comments=True))
+            assert result.exit_code == 0, f"pylann {command}: {result.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_docstring_examples_give_what_they_show():
+    names = [module.name for module in pkgutil.walk_packages(pylann.__path__, "pylann.")]
+    sources = [name for name in names if not name.rpartition(".")[2].startswith("_")]
+    results = [doctest.testmod(import_module(name)) for name in sources]
+    assert sum(result.failed for result in results) == 0
+    assert sum(result.attempted for result in results) > 10
