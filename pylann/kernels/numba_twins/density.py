@@ -28,10 +28,13 @@ def summarize_columns(samples: np.ndarray, first: int, summary: np.ndarray) -> N
     for i in range(len(samples)):
         row = samples[i, first:end]
         for j in range(len(row)):
-            least[j] = min(least[j], row[j])
-            greatest[j] = max(greatest[j], row[j])
-            total[j] += row[j] - origin[j]
-            squares[j] += (row[j] - origin[j]) ** 2
+            value = row[j]
+            least[j] = value if value < least[j] else least[j]
+            greatest[j] = value if value > greatest[j] else greatest[j]
+        for j in range(len(row)):
+            offset = row[j] - origin[j]
+            total[j] += offset
+            squares[j] += offset * offset
     for j in range(len(origin)):
         summary[0, j], summary[1, j] = least[j], greatest[j]
         summary[2, j], summary[3, j] = total[j], squares[j]
