@@ -1,8 +1,10 @@
 """Counting the two-moons LANN's regions, beside regioncam on an equal network of ReLUs.
 
-regioncam keeps every region's activations: the full case needs about 12 GB for it.
+regioncam keeps every region's activations, 20 GB for the whole box at a tolerance of 0.1. So both
+sides count that box tile by tile.
 """
 
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -15,7 +17,8 @@ X = two_moons()[0]
 LOW, HIGH = X.min(axis=0), X.max(axis=0)
 
 
-def count_with_regioncam(relus, low, high):
+def count_with_regioncam(relus, box):
+    low, high = box
     camera = pytest.importorskip("regioncam").Regioncam(size=1.0)
     camera.linear(np.diag(high - low) / 2, (high + low) / 2)
     for weights, bias in zip(relus.weights[:-1], relus.biases, strict=False):
@@ -24,17 +27,19 @@ def count_with_regioncam(relus, low, high):
     return camera.num_faces
 
 
-@pytest.mark.parametrize("tolerance", [1.0, 0.1])
-def test_count_regions_two_moons(race, quick, tolerance):
+@pytest.mark.parametrize(("tolerance", "tiles"), [(1.0, 1), (0.1, 3)])
+def test_count_regions_two_moons(race, quick, tolerance, tiles):
     lann = pylann.build(moons_network(), X, tolerance)
-    low, high = (LOW / 8, HIGH / 8) if quick else (LOW, HIGH)
-    relus = lann.to_relu(low, high)
+    marks = np.linspace(LOW, HIGH, tiles + 1) / (8 if quick else 1)
+    sides = itertools.product(*map(itertools.pairwise, marks.T))
+    boxes = [np.transpose(pair) for pair in sides]
+    networks = [lann.to_relu(*box) for box in boxes]
     ours, theirs = race(
-        lambda: lann.count_regions(low, high),
-        {"regioncam": lambda: count_with_regioncam(relus, low, high)},
+        lambda: [lann.count_regions(*box) for box in boxes],
+        {"regioncam": lambda: list(map(count_with_regioncam, networks, boxes))},
         rounds=3,
     )
-    assert ours == pytest.approx(theirs["regioncam"], rel=1e-3)
+    assert sum(ours) == pytest.approx(sum(theirs["regioncam"]), rel=1e-3)
 
 
 def test_count_regions_memory(record, quick):

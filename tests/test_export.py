@@ -98,3 +98,15 @@ def test_a_network_too_large_for_onnx_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(export, "_ONNX_MAX_BYTES", 100)
     with pytest.raises(pylann.PylannError, match="holds 2 GiB"):
         random_network([3, 8, 2]).to_onnx(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_pylann_reads_its_own_exports_back(activation, tmp_path):
+    pytest.importorskip("onnx")
+    pytest.importorskip("torch")
+    network = random_network([3, 8, 8, 2], activation, dtype=np.float32, head="softmax")
+    network.to_onnx(tmp_path / "model.onnx")
+    for model in network.to_torch(), tmp_path / "model.onnx":
+        again = pylann.as_network(model)
+        assert again.head == "softmax"
+        np.testing.assert_allclose(again(X[0]), network(X[0]), atol=1e-4)
