@@ -12,8 +12,11 @@ from pylann.network import Network, row_chunks
 from pylann.readers.rows import Rows, open_rows
 
 
-def hold_rows(owner: object, data: Any, network: Network, count: int | None) -> Rows:
-    """All rows of `data`, or a fixed sample of `count`. A temporary file goes when `owner` does."""
+def hold_rows(owner: object, data: Any, network: Network, count: int | None) -> tuple[Rows, bool]:
+    """All rows of `data` or a fixed sample of `count`, and whether they are a sample.
+
+    If they need a temporary file, it goes when `owner` does.
+    """
     if count is not None:
         count = whole_number(count, "rows", 1)
     with ExitStack() as stack:
@@ -22,9 +25,9 @@ def hold_rows(owner: object, data: Any, network: Network, count: int | None) -> 
             rows.require_finite(chunk)
         if count is not None and count < len(rows):
             chosen = _by_content(rows, network.widths[0])[sample_indices(len(rows), count)]
-            return Rows(rows[chosen], rows.dtype)
+            return Rows(rows[chosen], rows.dtype), True
         weakref.finalize(owner, stack.pop_all().close)
-    return rows
+    return rows, False
 
 
 def _by_content(rows: Rows, inputs: int) -> np.ndarray:

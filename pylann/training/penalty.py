@@ -38,7 +38,7 @@ class CustomizedL1:
     ) -> None:
         self.model, self.weight = model, positive_number(weight, "the weight")
         network, self._layers = hidden_layers(model)
-        self._rows = hold_rows(self, data, network, rows)
+        self._rows, _ = hold_rows(self, data, network, rows)
         self.update()
 
     @property

@@ -52,7 +52,7 @@ class NeuronPruner:
         self.fraction, self.limit = share(fraction, "fraction"), share(limit, "limit")
         network, self._layers = hidden_layers(model)
         _require_trains(optimizer, [tensor for each in self._layers for tensor in _incoming(each)])
-        self._rows = hold_rows(self, data, network, rows)
+        self._rows, _ = hold_rows(self, data, network, rows)
         self._keep_at_zero([np.zeros(width, bool) for width in network.widths[1:-1]])
         self._hook = optimizer.register_step_post_hook(lambda *_: self._zero())
 

@@ -8,7 +8,8 @@ from typing import Any
 from pylann.errors import PylannError, positive_number, whole_number
 from pylann.files import FilePath, write_csv
 from pylann.lann.construction import PAPER_TOLERANCE, build, start_build
-from pylann.lann.result import LANN
+from pylann.lann.crossing import nearby_stop
+from pylann.lann.result import complexity_of
 from pylann.readers.models import as_network
 from pylann.training.held_rows import hold_rows
 from pylann.training.state import pack, require_own
@@ -23,12 +24,11 @@ class ComplexityTracker:
         model: the torch module that is being trained, on any device.
         data: anything that `pylann.build` takes, the training loader too. It is read once, here.
         tolerance: the same for every epoch, so that their values of C can be compared.
-        rows: measure on a fixed sample of this many rows, rather than on all.
+        rows: estimate C from a fixed sample of this many rows, rather than measure it on all.
         options: further keywords of `pylann.build`.
 
     Attributes:
         history: one dict an update. `pandas.DataFrame(history)` makes a table of it.
-        lann: the last update's LANN, or None if it had none.
 
     >>> from torch import linspace, nn
     >>> model = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1))
@@ -47,13 +47,14 @@ class ComplexityTracker:
     ) -> None:
         self.model, self.tolerance = model, positive_number(tolerance, "the tolerance")
         self.history: list[dict[str, float]] = []
-        self.lann: LANN | None = None
         network = as_network(model)
-        self._rows = hold_rows(self, data, network, rows)
+        self._rows, is_sample = hold_rows(self, data, network, rows)
         self._options: dict[str, Any] = {"progress": False, **options}
+        self._exhaustive = self._options.pop("exhaustive", False)
+        self._estimating = is_sample and not self._exhaustive
         # A wrong option should fail now, and not after the first epoch.
-        checked = {name: options[name] for name in options.keys() - {"exhaustive", "relative"}}
-        with start_build(network, self._rows[:1], **checked):
+        trial: dict[str, Any] = {**self._options, "relative": False}
+        with start_build(network, self._rows[:1], **trial):
             pass
 
     def update(self, epoch: int | None = None, **extra: float) -> dict[str, float]:
@@ -72,12 +73,12 @@ class ComplexityTracker:
         epoch = whole_number(epoch, "the epoch")
         own = {name: _number(name, value) for name, value in extra.items()}
         try:
-            self.lann = build(self.model, self._rows, self.tolerance, **self._options)
+            measures = self._estimated() if self._estimating else self._measured()
         except PylannError as error:
-            self.lann = None
+            measures = (math.nan,) * len(_MEASURES)
             warnings.warn(f"epoch {epoch} is recorded as NaN: {error}", RuntimeWarning, 2)
-        measures = {name: float(getattr(self.lann, name, math.nan)) for name in _MEASURES}
-        self.history.append({"epoch": epoch, **measures, **own})
+        named = dict(zip(_MEASURES, map(float, measures), strict=True))
+        self.history.append({"epoch": epoch, **named, **own})
         return dict(self.history[-1])
 
     def to_csv(self, path: FilePath) -> None:
@@ -88,19 +89,31 @@ class ComplexityTracker:
     def state_dict(self) -> dict[str, Any]:
         """The history, to save in a checkpoint."""
         history = [dict(record) for record in self.history]
-        return pack("ComplexityTracker", measure=self._measure(), history=history)
+        return pack("ComplexityTracker", measure=self._settings(), history=history)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a checkpoint's history."""
         require_own("ComplexityTracker", state)
-        if state["measure"] != self._measure():
+        if state["measure"] != self._settings():
             raise PylannError(
                 f"the saved history was measured with {state['measure']}, and cannot be continued "
-                f"with {self._measure()}"
+                f"with {self._settings()}"
             )
         self.history = [dict(record) for record in state["history"]]
 
-    def _measure(self) -> dict[str, Any]:
+    def _measured(self) -> tuple[float, ...]:
+        options = {"exhaustive": self._exhaustive, **self._options}
+        lann = build(self.model, self._rows, self.tolerance, **options)
+        return lann.complexity, lann.error, lann.breakpoints
+
+    def _estimated(self) -> tuple[float, ...]:
+        with start_build(self.model, self._rows, **self._options) as started:
+            step, measurement = nearby_stop(started.schedule, started.meter, self.tolerance)
+            by_layer = [(k - 1).sum() for k in started.pieces(step)]
+        inputs = started.meter.passes.network.widths[0]
+        return complexity_of(inputs, by_layer), measurement.error, sum(by_layer)
+
+    def _settings(self) -> dict[str, Any]:
         """The settings that two values of C must share to be comparable."""
         return {
             "tolerance": self.tolerance,

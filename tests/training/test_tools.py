@@ -96,21 +96,24 @@ def test_tracking_on_the_training_loader_changes_no_weight(own_generator, rows):
 
 
 def test_the_data_is_read_once():
-    tracker = ComplexityTracker(plain(), (x for x in X.split(100)), 0.01)
-    assert tracker.update()["error"] == tracker.update()["error"]
-    assert tracker.lann.rows == 256
+    tracker = ComplexityTracker(plain(), (x for x in X.split(100)), 0.01, rows=256)
+    expected = pylann.build(plain(), X, 0.01).error
+    assert tracker.update()["error"] == tracker.update()["error"] == expected
 
 
 def test_a_sample_does_not_depend_on_how_the_loader_shuffles():
     model = plain()
     one, other = (ComplexityTracker(model, loader(), 0.01, rows=50) for _ in range(2))
     assert one.update() == other.update()
-    assert one.lann.rows == 50
+    whole = ComplexityTracker(model, X, 0.01).update()
+    assert one.history[0]["error"] != whole["error"]
+    assert one.history[0]["complexity"] == pytest.approx(whole["complexity"], rel=0.1)
 
 
-def test_an_unreachable_tolerance_and_diverged_weights_are_recorded_as_nan():
+@pytest.mark.parametrize("rows", [None, 100])
+def test_an_unreachable_tolerance_and_diverged_weights_are_recorded_as_nan(rows):
     model = plain()
-    unreachable = ComplexityTracker(model, X, 1e-9, grid_size=10)
+    unreachable = ComplexityTracker(model, X, 1e-9, rows, grid_size=10)
     with pytest.warns(RuntimeWarning, match="epoch 1 is recorded as NaN: no piece is left"):
         assert math.isnan(unreachable.update()["complexity"])
     tracker = ComplexityTracker(model, X)
@@ -118,7 +121,6 @@ def test_an_unreachable_tolerance_and_diverged_weights_are_recorded_as_nan():
     model[0].weight.data[0] = math.nan
     with pytest.warns(RuntimeWarning, match="epoch 2 is recorded as NaN: .*NaN"):
         assert math.isnan(tracker.update()["error"])
-    assert tracker.lann is None
 
 
 def test_mistakes_are_refused_before_training():
