@@ -33,6 +33,16 @@ def as_text(label: object) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
+def label_plainly(axis: Any) -> None:
+    """Write the ticks of a logarithmic axis as 0.2 and 5, rather than as powers of ten."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    low, high = axis.get_data_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
+
+
 def picture_format(path: FilePath) -> str:
     """The format that a file's suffix names, if matplotlib is there to write it."""
     import_extra("matplotlib", "plot", "a plot")

@@ -7,7 +7,7 @@ import numpy as np
 
 from pylann.errors import PylannError
 from pylann.lann.curve import ToleranceCurve
-from pylann.plot.canvas import as_text, axes_or_new
+from pylann.plot.canvas import as_text, axes_or_new, label_plainly
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +35,7 @@ def tolerance_curve(
         ax.plot(error[stable], complexity[stable], color=color, linewidth=3, label=name)
     if error.any():
         ax.set_xscale("log")
+        label_plainly(ax.xaxis)
     ax.set(xlabel="relative tolerance" if curve.relative else "tolerance", ylabel="complexity C")
     if label or curve.stable_range:
         ax.legend(frameon=False)

@@ -12,7 +12,7 @@ from pylann.lann.propagation import ErrorPropagation
 from pylann.lann.result import LANN
 from pylann.lann.sampling import sample_indices
 from pylann.network import Network
-from pylann.plot.canvas import axes_or_new
+from pylann.plot.canvas import axes_or_new, label_plainly
 from pylann.readers.rows import open_rows
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def neuron(lann: LANN, layer: int, index: int, data: Any, *, ax: "Axes | None" =
 
 
 def pieces(lann: LANN, *, ax: "Axes | None" = None) -> "Axes":
-    """Layer by layer, a bar for each number of pieces, as wide as its share of the neurons."""
+    """Layer by layer, a bar for each number of pieces, wider the more neurons have it."""
     ax = axes_or_new(ax)
     for layer, counts in enumerate(lann.pieces):
         values, neurons = np.unique(counts, return_counts=True)
@@ -119,6 +119,7 @@ def _by_layer(ax: "Axes", layers: Sequence[np.ndarray]) -> "Axes":
         # Neurons that training has switched off would flatten all the others.
         floor = 1e-3 * min(values.mean() for values in layers if values.any())
         ax.set_yscale("log")
+        label_plainly(ax.yaxis)
         if min(values.min() for values in layers) < floor:
             ax.set_ylim(bottom=floor)
     return _with_layer_ticks(ax, len(layers))
@@ -126,4 +127,5 @@ def _by_layer(ax: "Axes", layers: Sequence[np.ndarray]) -> "Axes":
 
 def _with_layer_ticks(ax: "Axes", layers: int) -> "Axes":
     ax.set(xticks=range(0, layers, 1 + layers // 12), xlabel="hidden layer")
+    ax.set_xlim(-0.5, max(layers, 1) - 0.5)
     return ax
