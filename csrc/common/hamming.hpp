@@ -27,15 +27,21 @@ struct Tally {
     Word plane[Planes];
 };
 
+// The two bits of a + b + c. A processor with three-input logic may specialise this.
+template <class Word>
+struct FullAdder {
+    static PYLANN_SHARED Word sum(Word a, Word b, Word c) { return (a ^ b) ^ c; }
+    static PYLANN_SHARED Word carry(Word a, Word b, Word c) { return (a & b) | ((a ^ b) & c); }
+};
+
 // a + b + carry, for each row.
 template <class Word, int Planes>
 PYLANN_SHARED Tally<Word, Planes + 1> add(Tally<Word, Planes> a, Tally<Word, Planes> b,
                                           Word carry) {
     Tally<Word, Planes + 1> sum;
     for (int k = 0; k < Planes; ++k) {
-        const Word odd = a.plane[k] ^ b.plane[k];
-        sum.plane[k] = odd ^ carry;
-        carry = (a.plane[k] & b.plane[k]) | (odd & carry);
+        sum.plane[k] = FullAdder<Word>::sum(a.plane[k], b.plane[k], carry);
+        carry = FullAdder<Word>::carry(a.plane[k], b.plane[k], carry);
     }
     sum.plane[Planes] = carry;
     return sum;

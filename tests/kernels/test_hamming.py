@@ -57,7 +57,8 @@ def test_the_top_inputs_of_huge_tables_count(backend, inputs, partial):
     # Only row 0 is 1. Untouched zeros take no memory, and only the blocks near it are counted.
     words = np.zeros((1, 1 << (inputs - 6)), np.uint64)
     words[0, 0] = 1
-    near = [(first, first + 512) for first in [0, *(1 << bit for bit in range(9, inputs - 6))]]
+    steps = [0, *(1 << bit for bit in range(9, inputs - 6))]
+    near = [(first, first + 512) for first in {a | b for a in steps for b in steps}]
     care = None
     if partial:  # Row 0 and its neighbours are known.
         care = np.zeros(words.shape, np.uint64)
@@ -65,9 +66,8 @@ def test_the_top_inputs_of_huge_tables_count(backend, inputs, partial):
         care[0, 1 << np.arange(inputs - 6)] = 1
     pairs = run(backend, "count_pairs", words, care, inputs, near)[0]
     assert pairs[0].tolist() == [2 * inputs, 0 if partial else inputs * (inputs - 1)]
-    if partial:  # Of the two rows beside each pair of neighbours, at least row 0 is in the range.
-        assert pairs[1, 0] == 2 * inputs
-        assert inputs * (inputs - 1) // 2 <= pairs[1, 1] <= inputs * (inputs - 1)
+    if partial:
+        assert pairs[1].tolist() == [2 * inputs, inputs * (inputs - 1)]
     assert run(backend, "count_flips", words, care, inputs, near)[0, 0].tolist() == [1] * inputs
 
 
