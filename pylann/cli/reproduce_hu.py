@@ -13,15 +13,20 @@ from pylann.errors import import_extra
 @click.option(
     "--out",
     type=click.Path(file_okay=False),
-    default="hu-results",
-    show_default=True,
-    help="The folder for figures, tables and trained networks.",
+    help="The folder for all results.  [default: hu-results, or hu-quick with --quick]",
 )
-@click.option("--seeds", type=click.IntRange(1, 100), help="[default: 3, or 1 with --quick]")
+@click.option(
+    "--seeds", type=click.IntRange(1, 100), help="Repeats.  [default: 3, or 1 with --quick]"
+)
 @click.option("--quick", is_flag=True, help="Few rows and epochs: a trial, not a result.")
 @json_option
 def command(
-    mnist: str | None, cifar: str | None, out: str, seeds: int | None, quick: bool, as_json: bool
+    mnist: str | None,
+    cifar: str | None,
+    out: str | None,
+    seeds: int | None,
+    quick: bool,
+    as_json: bool,
 ) -> None:
     """Repeat the experiments of Hu et al. (2020) on LANNs.
 
@@ -32,6 +37,7 @@ def command(
     import_extra("matplotlib", "torch,plot", "this study")
     from pylann.experiments.hu.study import reproduce
 
+    out = out or ("hu-quick" if quick else "hu-results")
     tables = reproduce(out, mnist, cifar, seeds=seeds or (1 if quick else 3), quick=quick)
     if as_json:
         print_json({"quick": quick} | {table.name: table.rows for table in tables})

@@ -54,7 +54,7 @@ def ablation(
 
     Args:
         model, data: as for `build`.
-        fractions: shares of a layer. Each is rounded down to whole neurons, but at least one.
+        fractions: shares of a layer. Each is rounded down to whole neurons; only 0 gives none.
         repeats: how many random choices of neurons to try for each layer and fraction.
 
     >>> from pylann import Network
@@ -62,7 +62,8 @@ def ablation(
     >>> ablation(net, [-2.0, -1.0, 1.0, 2.0], fractions=1, repeats=1).flipped
     array([[[0.5]]])
     """
-    shares = np.array([share(each, "a fraction") for each in np.ravel(fractions).tolist()])
+    given = np.ravel(fractions).tolist()
+    shares = np.array([0.0 if each == 0 else share(each, "a fraction") for each in given])
     repeats = whole_number(repeats, "repeats", 1)
     if not 0 < (trials := len(shares) * repeats) <= MOST_TRIALS:
         raise PylannError(f"fractions times repeats must be from 1 to {MOST_TRIALS:,}")
@@ -73,7 +74,9 @@ def ablation(
         progress_bar("Ablating", flips.size, "trials", progress) as advance,
     ):
         for layer, width in enumerate(network.widths[1:-1]):
-            counts = np.repeat([max(1, whole_part(each * width)) for each in shares], repeats)
+            counts = np.repeat(
+                [max(each > 0, whole_part(each * width)) for each in shares], repeats
+            )
             for start in range(0, trials, _TASK_TRIALS):
                 some = slice(start, start + _TASK_TRIALS)
                 kept = np.array([random.permutation(width) >= count for count in counts[some]])

@@ -158,8 +158,8 @@ def test_ablation_follows_its_seed_and_not_the_threads():
 
 def test_a_lone_output_is_labelled_by_its_sign():
     net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.1]], "tanh")
-    found = pylann.ablation(net, [-2, 1, 2, 3], 1, repeats=1)
-    assert found.flipped.item() == 0.25
+    found = pylann.ablation(net, [-2, 1, 2, 3], [0, 1], repeats=1)
+    assert found.flipped.ravel().tolist() == [0, 0.25]
     assert "25.00%" in repr(found)
 
 
@@ -167,7 +167,7 @@ def test_a_lone_output_is_labelled_by_its_sign():
     ("options", "message"),
     [
         ({"fractions": [10]}, "at most 1"),
-        ({"fractions": [0]}, "above 0"),
+        ({"fractions": [-0.1]}, "above 0"),
         ({"fractions": []}, "from 1 to 10,000"),
         ({"repeats": 10**9}, "from 1 to 10,000"),
     ],
