@@ -17,7 +17,7 @@ from pylann.readers.steps import Step
 
 _MODELS = ("Sequential", "Functional", "Model")
 _MAX_CONFIG_BYTES = 2**24
-_LEGACY_ORDER = ("kernel", "bias", "gamma", "beta", "moving_mean", "moving_variance")
+_LEGACY_ORDER = ("kernel", "bias", "gamma", "beta", "moving_mean", "moving_var", "mean", "variance")
 
 Layer = dict[str, Any]
 Address = tuple[tuple[str, str, int], ...]  # Outermost first: name, class, rank within the class.
@@ -76,7 +76,7 @@ class _Weights:
             raise PylannError(f"the weights of {address[-1][0]} lie in another file")
         self._values += sum(dataset.size for dataset in datasets)
         require_within(self._values, MAX_VALUES, "weights")
-        return [np.asarray(dataset) for dataset in datasets]
+        return list(map(_array, datasets))
 
     def _by_class(self, address: Address) -> list[Any]:
         node = self._tree
@@ -99,12 +99,22 @@ class _Weights:
             (path, array) for path, array in _leaves(node) if set(inner[-1:]) <= set(path[:-1])
         ]
         found = [(path, array) for path, array in found if set(inner) <= set(path)] or found
-        order = [*_LEGACY_ORDER, "mean", "variance", "count"]
-        ranks = {id(a): re.sub(r"(_\d+)?(:\d+)?$", "", path[-1], count=1) for path, a in found}
-        return sorted(
-            (array for _, array in found),
-            key=lambda a: order.index(ranks[id(a)]) if ranks[id(a)] in order else len(order),
-        )
+        if not found and address[-1][1] == "Normalization":  # But Keras 2 leaves this name out.
+            found = [(path, array) for path, array in _leaves(node) if len(path) == 1]
+            if len(found) not in (0, 3):
+                raise UnsupportedModel("cannot tell nested Normalization layers apart in .h5")
+        return [array for _, array in sorted(found, key=lambda item: _legacy_rank(item[0][-1]))]
+
+
+def _legacy_rank(name: str) -> int:
+    return next((i for i, kind in enumerate(_LEGACY_ORDER) if name.startswith(kind)), 99)
+
+
+def _array(dataset: Any) -> np.ndarray:
+    array = np.asarray(dataset)
+    if dataset.attrs.get("dtype") == "bfloat16":  # The upper half of a float32.
+        return (array.view("<u2").astype("<u4") << 16).view("<f4")
+    return array
 
 
 def _leaves(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -184,5 +194,8 @@ def _input_shapes(model: Layer) -> list[Sequence[int]]:
     ]
     shapes = [shape["items"] if isinstance(shape, dict) else shape for shape in shapes]
     if not shapes or not all(shape and all(shape[1:]) for shape in shapes):
-        raise PylannError("the model does not fix its input's shape: give input_shape, of one row")
+        raise PylannError(
+            "the model does not fix its input's shape: give one row's as input_shape= "
+            "(--input-shape)"
+        )
     return [shape[1:] for shape in shapes]

@@ -1,5 +1,6 @@
 """What each kind of Keras layer does to a signal."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,10 @@ _ACTIVATIONS = {
     "relu6": "hardtanh(0, 6)",
     "hard_tanh": "hardtanh",
 }
-_MERGES = {"Add": "add", "Subtract": "sub", "Multiply": "mul"}
+_OTHER_ACTIVATIONS = re.compile(
+    r"^(mish|softsign|exponential|celu|glu|squareplus|threshold|log_sigmoid)$|^(hard_|sparse)|shrink$"
+)
+_MERGES = {"Add": "add", "Subtract": "sub", "Multiply": "mul", "TrueDivide": "div"}
 _HEADS = {"UnitNormalization", "Cropping1D", "Softmax", "ReLU"}
 
 
@@ -30,6 +34,8 @@ def apply_layer(
     kind, config, x = layer["class_name"], layer["config"], inputs[0]
     if not _is_keras_own(layer):
         return unknown(f"the custom layer {kind}", inputs, name, weighted=True)
+    if ".ops." in (layer.get("module") or ""):  # As in keras.ops.tanh(x), or x / 255.
+        return _operation(layer, name, inputs) or unknown(kind, inputs, name)
     if kind in _MERGES and len(inputs) == 2:
         return pointwise(_MERGES[kind], inputs, name)
     if kind == "Concatenate":
@@ -40,6 +46,17 @@ def apply_layer(
 
 def _is_keras_own(item: dict[str, Any]) -> bool:
     return (item.get("module") or "keras").startswith(("keras", "tf_keras", "tensorflow"))
+
+
+def _operation(layer: dict[str, Any], name: str, inputs: list[Signal]) -> Signal | None:
+    kind, arguments = layer["class_name"], layer["inbound_nodes"][0]["args"]
+    if kind in ("Tanh", "Sigmoid", "Relu", "Silu", "Softplus"):
+        return inputs[0].then(Activate(kind.lower()))
+    if kind not in _MERGES or len(arguments) != 2:
+        return None
+    signals = iter(inputs)
+    operands = [next(signals) if "keras_history" in str(a) else _numbers(a) for a in arguments]
+    return pointwise(_MERGES[kind], operands, name)
 
 
 def _apply_to_one(
@@ -111,7 +128,9 @@ def _activate(x: Signal, activation: Any, name: str) -> Signal:
         return x.then(*selu())
     if activation in _ACTIVATIONS:
         return x.then(Activate(_ACTIVATIONS[activation]))
-    return unknown(activation, [x], name)
+    if _OTHER_ACTIVATIONS.search(activation):
+        return unknown(activation, [x], name)
+    return _unnamed(x, f"the activation {activation} of {name}")
 
 
 def _unnamed(x: Signal, what: str) -> Signal:

@@ -47,6 +47,7 @@ POINTWISE: dict[str, Callable[..., Any]] = {
     "ge": np.greater_equal,
     "lt": np.less,
     "le": np.less_equal,
+    "not": np.logical_not,
     "where": np.where,
     "prelu": lambda z, slope: np.where(z > 0, z, slope * z),
 }

@@ -105,7 +105,23 @@ def _named_chain(names: list[str], layers: Layers, groups: Mapping[str, Any]) ->
         for name in groups:
             if parent == sibling == _position(name)[0] and 0 <= start < _position(name)[1] < end:
                 raise UnsupportedModel(f"{name} runs between {before} and {after}, but is left out")
+    for name in layers.keys() - set(chain):
+        if isinstance(layers[name], Scale) and _is_among(name, chain, list(layers)):
+            raise UnsupportedModel(f"the batch normalisation {name} is left out: name it too")
     return steps if len(chain) < len(names) else _with_activations(chain, layers, named=True)
+
+
+def _is_among(name: str, chain: list[str], stored: list[str]) -> bool:
+    """Whether a layer was made between two of the chain's layers, and by the same module."""
+    position = stored.index(name)
+    return (
+        position > 0
+        and stored[position - 1] in chain
+        and any(
+            other.rpartition(".")[0] == name.rpartition(".")[0] and stored.index(other) > position
+            for other in chain
+        )
+    )
 
 
 def _running_order(layers: Layers, ordered: bool) -> list[str]:
@@ -138,6 +154,11 @@ def _with_activations(chain: list[str], layers: Layers, named: bool = False) -> 
     """Put an activation between each two Linear layers, where a Sequential's numbers leave room."""
     linear = [i for i, name in enumerate(chain) if isinstance(layers[name], Linear)]
     touching = [_touch(before, after) for before, after in pairwise(chain)]
+    sequentials = {  # Numbers without gaps are a ModuleList's.
+        _position(before)[0]
+        for before, after in pairwise(chain)
+        if _position(before)[0] == _position(after)[0] and not _touch(before, after)
+    } - {None}
     places = set()
     for start, end in pairwise(linear):
         room = [i for i in range(start, end) if not touching[i]]
@@ -147,15 +168,12 @@ def _with_activations(chain: list[str], layers: Layers, named: bool = False) -> 
                 f"activation: {_ASK}, activations too, as in {chain[start]},{chain[start + 1]},"
                 f"tanh,{chain[end]}"
             )
-        parent = _position(chain[start])[0]
-        has_gaps = any(
-            not touch and _position(before)[0] == _position(after)[0] == parent
-            for touch, (before, after) in zip(touching, pairwise(chain), strict=True)
-        )
-        if not room and has_gaps and not named:  # Without gaps it is a ModuleList.
+        here, there = (_position(chain[i])[0] for i in (start, end))
+        # An encoder may end without an activation, and so may a layer that another one touches.
+        if not named and {here, there} <= sequentials and (here != there or not room):
             raise PylannError(
-                f"no activation lies between {chain[start]} and {chain[end]}, unless forward "
-                f"adds one: {_ASK}, activations too"
+                f"the tensors do not say whether an activation lies between {chain[start]} and "
+                f"{chain[end]}: {_ASK}, activations too"
             )
         places.add(room[0] if room else start)
     steps: list[Step] = []

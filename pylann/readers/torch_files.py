@@ -7,6 +7,7 @@ import warnings
 import zipfile
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,11 @@ from pylann.errors import PylannError, UnsupportedModel, import_extra
 from pylann.readers.isolation import exclusive
 from pylann.readers.limits import MAX_NESTING, MAX_NODES, MAX_VALUES, require_within
 from pylann.readers.state_dicts import read_layer, state_dict_steps
-from pylann.readers.steps import Activate, Other, Step, selu
+from pylann.readers.steps import Activate, Linear, Other, Scale, Step, selu
 
 _STATE_KEYS = ("state_dict", "model_state_dict", "model", "model_state", "net", "network")
 _NOT_WEIGHTS = re.compile(r"optim|sched|scaler|rng|loss|hist|callbacks|loops", re.IGNORECASE)
-_MAX_CLASSES = 256
+_MAX_ATTEMPTS = 64
 
 # What torch.nn's classes do, from their saved attributes.
 _MODULES: dict[str, Callable[[dict[str, Any]], list[Step]]] = {
@@ -86,7 +87,7 @@ def checkpoint_steps(saved: Any, layers: Sequence[str] | None) -> list[Step]:
         raise UnsupportedModel("found no weights: save the model's state_dict()")
     if _is_module(saved) and not layers:
         require_within(sum(t.numel() for t in tensors.values()), MAX_VALUES, "weights")
-        if (steps := _sequential_steps(saved, "")) is not None:
+        if steps := _sequential_steps(saved, "") or _wrapped_steps(saved):
             return steps
     return state_dict_steps(tensors, layers)
 
@@ -94,24 +95,37 @@ def checkpoint_steps(saved: Any, layers: Sequence[str] | None) -> list[Step]:
 def _load(path: str) -> Any:
     torch = import_extra("torch", "torch", "reading a torch file")
     names: list[str] = []
-    if packed := zipfile.is_zipfile(path):
+    if zipfile.is_zipfile(path):
         try:
             names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         except pickle.UnpicklingError as error:
             raise _not_safely_readable(error) from error
+    stand_ins = {name: _inert_class(name) for name in names}
     with exclusive(), warnings.catch_warnings(action="ignore"):
-        while True:
-            require_within(len(names), _MAX_CLASSES, "pickled classes")
+        for _ in range(_MAX_ATTEMPTS):
             try:
-                with torch.serialization.safe_globals([(_stand_in(n), n) for n in names]):
+                with torch.serialization.safe_globals([(x, name) for name, x in stand_ins.items()]):
                     return torch.load(path, map_location="cpu", weights_only=True)
             except pickle.UnpicklingError as error:
-                # torch cannot list the classes in its older format, but names them one by one.
-                missing = re.search(r"GLOBAL (\S+) was not an allowed", str(error))
-                name = missing and (missing[1] if "." in missing[1] else f"builtins.{missing[1]}")
-                if packed or not name or name in names:
-                    raise _not_safely_readable(error) from error
-                names.append(name)
+                stand_ins |= _stand_in_asked_for(error)
+    raise PylannError("it names too many classes: save the model's state_dict() alone")
+
+
+def _stand_in_asked_for(error: Exception) -> dict[str, type]:
+    """What torch cannot list beforehand: its older format's classes, and which are containers."""
+    if missing := re.search(r"GLOBAL (\S+) was not an allowed", str(error)):
+        name = missing[1] if "." in missing[1] else f"builtins.{missing[1]}"
+        return {name: _inert_class(name)}
+    if filled := re.search(
+        r"Can only (SETITEM|append|extend).* <class 'saved\.(\S+)'>", str(error)
+    ):
+        container = OrderedDict if filled[1] == "SETITEM" else list
+        return {filled[2]: type("Container", (), {"__new__": lambda *arguments: container()})}
+    raise _not_safely_readable(error) from error
+
+
+def _inert_class(name: str) -> type:
+    return type(name, (_Inert,), {"__module__": "saved", "saved_as": name})
 
 
 def _not_safely_readable(error: Exception) -> PylannError:
@@ -121,15 +135,6 @@ def _not_safely_readable(error: Exception) -> PylannError:
         f"({(cause[1] or cause[2] if cause else str(error))[:100].strip()}). If you trust it, load "
         "it yourself and save its state_dict() with torch.save's defaults"
     )
-
-
-def _stand_in(name: str) -> Any:
-    # torch fills only real dicts and lists with items.
-    if name.lower().endswith("dict") and not name.startswith(("torch.nn.", "builtins.")):
-        return type("Dict", (), {"__new__": lambda *arguments: OrderedDict()})
-    if name == "collections.deque":
-        return type("List", (), {"__new__": lambda *arguments: []})
-    return type("Inert", (_Inert,), {"saved_as": name})
 
 
 def _is_module(value: Any) -> bool:
@@ -159,6 +164,18 @@ def _tensors(saved: Any) -> Iterator[tuple[str, Any]]:
             if any(isinstance(item, Mapping) or _is_module(item) for _, item in items):
                 items = [(key, item) for key, item in items if not _NOT_WEIGHTS.search(str(key))]
         pending += [(f"{name}{name and '.'}{key}", item, depth + 1) for key, item in items[::-1]]
+
+
+def _wrapped_steps(module: Any) -> list[Step] | None:
+    """The steps of a user's class that keeps all its layers and activations in one Sequential."""
+    owners = {name.partition(".")[0] for name, _ in _tensors(module)}
+    name = owners.pop()
+    child = module.attributes["_modules"].get(name)
+    if owners or not _is_module(child):
+        return None
+    steps = _sequential_steps(child, name) or []
+    kinds = [type(step) for step in steps if not isinstance(step, Scale)]
+    return None if (Linear, Linear) in pairwise(kinds) else steps  # Or forward adds activations.
 
 
 def _sequential_steps(module: Any, name: str) -> list[Step] | None:

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from pylann.network import Network
 from pylann.readers.folding import Activations, fold, require_agreement, split_head
 from pylann.readers.isolation import exclusive, random_state_kept
 from pylann.readers.signals import model_inputs, output_steps
-from pylann.readers.steps import Linear, Select, Step
+from pylann.readers.steps import Linear, Select, Step, evaluate
 from pylann.readers.torch_tracer import Tracer
 
 Shape = tuple[int, ...]
@@ -27,6 +27,12 @@ _UNSUPPORTED = re.compile(
     r"Conv|Pool|Attention|Transformer|LSTM|GRU|RNN|Embedding|^(?!Batch).*Norm"
 )
 _WRAPPERS = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
+
+
+class _Trial(NamedTuple):
+    steps: Sequence[Step]
+    x: np.ndarray
+    outputs: np.ndarray  # The model's own, before its head.
 
 
 def read_module(
@@ -45,20 +51,19 @@ def read_module(
     failures: list[Exception] = []
     for shapes in [[input_shape]] if input_shape else _possible_inputs(model, tensors):
         try:
-            with _evaluation_mode(model):
-                x, tracer, outputs = _trace(model, shapes, like)
-            signals = [signal for output in outputs if (signal := tracer.signal_of(output))]
-            steps = output_steps(signals, tracer.signals, layers)
-            body, _ = split_head(steps)
+            trial = _trial(model, shapes, like, layers, _ROW_SIZES)
             if not input_shape:
-                _require_evident_shape(body, shapes[0])
+                _require_evident_shape(trial.steps, shapes[0])
         except Exception as failure:  # A user's forward may raise anything at a wrong shape.
             failures.append(failure)
             continue
-        network = fold(steps, activation)
+        network = fold(trial.steps, activation)
         # A GPU may multiply float32 in TF32.
-        eps = max(torch.finfo(like.dtype).eps, 2**-23 if like.is_cpu else 2**-10)
-        require_agreement(network, x, tracer.values[body[-1]], eps)
+        eps = max(torch.finfo(like.dtype).eps, 0 if like.is_cpu else 2**-10)
+        # Other rows show up a number that forward took from its batch, which looks constant.
+        other = _trial(model, shapes, like, layers, -0.3 * _ROW_SIZES)
+        x, expected = np.vstack([trial.x, other.x]), np.vstack([trial.outputs, other.outputs])
+        require_agreement(network, x, expected, eps)
         return network
     raise _best_explanation(model, failures)
 
@@ -100,25 +105,34 @@ def _required_arguments(model: torch.nn.Module) -> int:
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
 
 
-def _trace(
-    model: torch.nn.Module, shapes: Sequence[Shape], like: torch.Tensor
-) -> tuple[np.ndarray, Tracer, list[Any]]:
-    """Trial rows, the tracer that saw them through the model, and the model's outputs."""
-    signals = model_inputs(shapes, len(_ROW_SIZES))
-    noise = np.random.default_rng(0).standard_normal((len(_ROW_SIZES), signals[0].width))
-    x = torch.from_numpy(noise * _ROW_SIZES[:, np.newaxis]).to(like.dtype)
+def _trial(
+    model: torch.nn.Module,
+    shapes: Sequence[Shape],
+    like: torch.Tensor,
+    layers: Sequence[str] | None,
+    sizes: np.ndarray,
+) -> _Trial:
+    """Run the model on a random row of each size, with the type and device of `like`."""
+    signals = model_inputs(shapes, len(sizes))
+    noise = np.random.default_rng(0).standard_normal((len(sizes), signals[0].width))
     tracer = Tracer(model)
-    arguments = [x.ravel()[torch.from_numpy(s.layout)].to(like.device) for s in signals]
-    for argument, signal in zip(arguments, signals, strict=True):
-        tracer.follow(argument, signal)
-    with tracer:
-        result = model(*arguments)
+    with _evaluation_mode(model):
+        x = torch.from_numpy(noise * sizes[:, np.newaxis]).to(like.dtype)
+        arguments = [x.ravel()[torch.from_numpy(s.layout)].to(like.device) for s in signals]
+        for argument, signal in zip(arguments, signals, strict=True):
+            tracer.follow(argument, signal)
+        with tracer:
+            result = model(*arguments)
     outputs = [  # A distribution or a dataclass holds its tensors as attributes.
-        output
+        found
         for leaf in tree_leaves(result)
         for output in ([leaf] if torch.is_tensor(leaf) else getattr(leaf, "__dict__", {}).values())
+        if (found := tracer.signal_of(output))
     ]
-    return x.double().numpy(), tracer, outputs
+    steps = output_steps(outputs, tracer.signals, layers)
+    body, _ = split_head(steps)
+    last = max(i for i, step in enumerate(body) if step in tracer.values)
+    return _Trial(steps, x.double().numpy(), evaluate(body[last + 1 :], tracer.values[body[last]]))
 
 
 @contextmanager

@@ -104,6 +104,7 @@ MEAN, SPREAD = torch.tensor([1.0, -2, 3, 0]), torch.tensor([2.0, 1, 0.5, 4])
 MODELS = {
     "nested": lambda: nn.Sequential(nn.Flatten(), mlp(nn.Sequential(nn.Tanh(), nn.Dropout()))),
     "no hidden layer": lambda: nn.Linear(4, 3),
+    "doubled": lambda: Custom(lambda m, x: (y := m.c(m.a(x).tanh())) + y),
     "no bias": lambda: nn.Sequential(nn.Linear(4, 6, False), nn.Tanh(), nn.Linear(6, 3, False)),
     "layers in a row": lambda: mlp(nn.Identity(), nn.Linear(6, 6), nn.Tanh()),
     "mixed": lambda: mlp(nn.Tanh(), nn.Linear(6, 6), nn.ELU()),
@@ -258,6 +259,7 @@ def through_numpy(m, x):
         (lambda: between(lambda z: z.tanh() if z.max() < 1e9 else z), "branches"),
         (lambda: Custom(lambda m, x: m.c((h := m.a(x).tanh()) + m.b(h).tanh())), "skip"),
         (lambda: Custom(lambda m, x: x[:, :3] + m.c(m.a(x).tanh())), "skip"),
+        (lambda: between(lambda z: (z / z.abs().max().item()).tanh()), "differs from it"),
         (lambda: Custom(assign), "assignment"),
         (lambda: Custom(through_numpy), "differs from it"),
         (nn.Tanh, "no fully connected layer"),
