@@ -1,7 +1,6 @@
 """Folding a reader's steps into a `Network`, and checking it against the original."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -162,7 +161,6 @@ def _describe(head: Sequence[Step]) -> str | None:
         activation_named(step.name).name if isinstance(step, Activate) else step.name or "scale"
         for step in head
     ]
-    names = [name for name, _ in groupby(names)]
     return ", then ".join(names if len(names) <= 4 else [*names[:3], "more"]) or None
 
 

@@ -105,7 +105,7 @@ def test_a_state_dict_gives_the_weights_that_the_module_uses(name):
 def test_an_activation_is_never_guessed():
     with pytest.raises(PylannError, match="activation="):
         as_network(mlp(nn.Tanh()).state_dict())
-    with pytest.raises(PylannError, match="1 hidden layer.* 2 activations"):
+    with pytest.raises(PylannError, match=r"1 hidden layer.* 2 activations"):
         as_network(mlp(nn.Tanh()).state_dict(), ["tanh", "relu"])
     model = MODELS["mixed"]()
     assert_same(as_network(model.state_dict(), ["tanh", "elu"]), model)
@@ -148,11 +148,11 @@ def test_layers_names_one_of_two_networks():
     actor = mlp(nn.Tanh())
     state = prefixed("critic.", deep().state_dict()) | prefixed("actor.", actor.state_dict())
     assert_same(as_network(state, "tanh", ["actor.0", "actor.2"]), actor)
-    with pytest.raises(PylannError, match="no layer 'actor.1'"):
+    with pytest.raises(PylannError, match=r"no layer 'actor.1'"):
         as_network(state, "tanh", ["actor.0", "actor.1"])
     with pytest.raises(PylannError, match="do not fit"):
         as_network(state, "tanh", ["actor.2", "actor.0"])
-    with pytest.raises(PylannError, match="critic.2 runs between"):
+    with pytest.raises(PylannError, match=r"critic.2 runs between"):
         as_network(state, "tanh", ["critic.0", "critic.4"])
 
 
@@ -167,7 +167,7 @@ def test_layers_says_on_which_side_of_the_activation_a_batch_norm_lies():
     model.bn.eps = 1e-5
     with pytest.raises(PylannError, match="bn comes before or after"):
         as_network(model.state_dict(), "tanh")
-    with pytest.raises(PylannError, match="bn .*left out"):
+    with pytest.raises(PylannError, match=r"bn .*left out"):
         as_network(model.state_dict(), "tanh", ["fc1", "fc2"])
     assert_same(as_network(model.state_dict(), layers=["fc1", "tanh", "bn", "fc2"]), model)
 

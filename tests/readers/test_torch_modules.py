@@ -208,6 +208,7 @@ def test_huge_weights_are_not_taken_for_a_mismatch():
         (nn.Softmax(1), "softmax"),
         (nn.LogSoftmax(-1), "log_softmax"),
         (torch.sigmoid, "sigmoid"),
+        (lambda y: y.sigmoid().sigmoid(), "sigmoid, then sigmoid"),
         (lambda y: y.argmax(1), "argmax"),
         (lambda y: 2 * y.tanh(), "tanh, then constant scale or shift"),
         (lambda y: {"logits": y, "p": y.softmax(1)}, None),
