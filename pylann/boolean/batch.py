@@ -40,6 +40,11 @@ def as_batch(functions: Any, axis: int = -1, threads: int | None = None) -> Batc
     if axis != -1:
         values = np.moveaxis(values, whole_number(axis, "axis", -values.ndim, values.ndim - 1), -1)
     shape, rows = values.shape[:-1], values.shape[-1]
+    if rows == 1 and values.size > 1:
+        raise PylannError(
+            f"this would be {values.size:,} functions of no inputs: "
+            "if each column is a truth table, give axis=0"
+        )
     inputs = bits.inputs_of(rows)
     values, known = split_mask(values.reshape(-1, rows))
     care = None if known is None else pack_values(known, threads)

@@ -1,26 +1,28 @@
 """Truth tables from files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pylann.boolean.table import TruthTable
 from pylann.errors import PylannError
 from pylann.files import FilePath
 from pylann.readers.truth_tables import Outputs
 
+Columns = int | str | Sequence[str] | None
+
 FORMATS = ("pla", "truth", "hex", "csv")
 # The rows of all the tables that `read` returns at once: 4 GiB, and as much again for don't-cares.
 MAX_ROWS = 2**35
 
 
-def read(path: FilePath, format: str | None = None, outputs: int | None = None) -> list[TruthTable]:
+def read(path: FilePath, format: str | None = None, outputs: Columns = None) -> list[TruthTable]:
     """The functions in a file, one for each output, with the names that the file gives.
 
     Args:
         format: "pla" (Espresso), "truth", "hex" (.truth in hexadecimal) or "csv". The default is
             the file's suffix.
-        outputs: how many of a CSV file's columns, at its right, are outputs. It is needed only
-            where the table does not show that.
+        outputs: the names of a CSV file's output columns, or how many there are at its right.
+            It is needed only where the table does not show that.
 
     >>> import pathlib
     >>> _ = pathlib.Path("and.truth").write_text("1000")
@@ -37,13 +39,13 @@ def read(path: FilePath, format: str | None = None, outputs: int | None = None) 
 
 
 def read_each(
-    path: FilePath, format: str | None = None, outputs: int | None = None
+    path: FilePath, format: str | None = None, outputs: Columns = None
 ) -> Iterator[TruthTable]:
     """As `read`, but each table is built when the loop reaches it, so that only it takes memory."""
     return _tables(_open(path, format, outputs))
 
 
-def _open(path: FilePath, format: str | None, outputs: int | None) -> Outputs:
+def _open(path: FilePath, format: str | None, outputs: Columns) -> Outputs:
     os.stat(path)  # A missing file is reported as that, whatever its suffix.
     kind = str(format or os.path.splitext(path)[1]).lower().lstrip(".")
     if kind in ("csv", "tsv"):
@@ -54,7 +56,7 @@ def _open(path: FilePath, format: str | None, outputs: int | None) -> Outputs:
         cause = f"unknown format {format!r}" if format else f"{os.fspath(path)} has no known suffix"
         raise PylannError(f"{cause}: give the format as one of {', '.join(FORMATS)}")
     if outputs is not None:
-        raise PylannError(f"only a CSV file takes a number of outputs: {kind} states its own")
+        raise PylannError(f"only a CSV file needs to be told its outputs: {kind} states its own")
     if kind == "pla":
         from pylann.readers.pla import read_pla
 

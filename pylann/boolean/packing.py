@@ -61,9 +61,9 @@ def _from_python(values: Any, what: str) -> np.ndarray:
 def _from_digits(text: str, what: str) -> np.ndarray:
     digits = np.frombuffer(text.encode("ascii", "replace"), np.uint8) - np.uint8(ord("0"))
     if not _at_most_one(digits):
-        raise PylannError(
-            f"{what} may hold the digits 0 and 1, not {text[(digits > 1).argmax()]!r}"
-        )
+        stranger = text[(digits > 1).argmax()]
+        advice = "; boolean.read opens a file" if "." in text else ""
+        raise PylannError(f"{what} may hold the digits 0 and 1, not {stranger!r}{advice}")
     return digits
 
 

@@ -18,7 +18,11 @@ from pylann.progress import progress_bar
     type=click.Choice(FORMATS, case_sensitive=False),
     help="hex is .truth in hexadecimal.  [default: the file's suffix]",
 )
-@click.option("--outputs", type=int, help="How many of a CSV file's last columns are outputs.")
+@click.option(
+    "--outputs",
+    metavar="NAMES|N",
+    help="A CSV file's output columns: their names, with commas, or the last N.",
+)
 @click.option(
     "--distance",
     "distances",
@@ -33,7 +37,7 @@ from pylann.progress import progress_bar
 def command(
     file: str,
     format: str | None,
-    outputs: int | None,
+    outputs: str | None,
     distances: tuple[int, ...],
     activities: bool,
     as_json: bool,
@@ -45,9 +49,10 @@ def command(
     values differ, and the complexity is their sum.
     """
     further = sorted(set(distances) - {1, 2})
+    columns = int(outputs) if outputs and outputs.isdecimal() else outputs
     results = []
     with progress_bar("Measuring", None, "outputs", None) as advance:
-        for table in boolean.read_each(file, format, outputs):
+        for table in boolean.read_each(file, format, columns):
             results.append(_measure(table, further, activities, settings))
             advance(1)
     if as_json:

@@ -24,7 +24,7 @@ class Cubes:
 
     def __init__(self, codes: np.ndarray) -> None:
         self.inputs = codes.shape[1]
-        self.ones, self.free = _row_numbers(codes == ONE), _row_numbers(codes == FREE)
+        self.ones, self.free = row_numbers(codes == ONE), row_numbers(codes == FREE)
         row = np.arange(64)
         covered = row & ~row[:, None, None] == row[:, None]
         self.masks = bits.pack(covered.reshape(-1, 64)).reshape(64, 64)[
@@ -92,7 +92,7 @@ def fill_tables(
         yield values, care
 
 
-def _row_numbers(digits: np.ndarray) -> np.ndarray:
+def row_numbers(digits: np.ndarray) -> np.ndarray:
     """(cubes, inputs) of bits as numbers, the first input on top."""
     padded = np.zeros((len(digits), 32), bool)
     padded[:, 32 - digits.shape[1] :] = digits

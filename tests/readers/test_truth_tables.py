@@ -170,6 +170,7 @@ CSV = "a,b,out\n1,1,1\n0,0,0\n1,0,1\n"
         CSV + "0,1,\n",
         "a,b,out\n1,X,1\n0,0,0\n",
         "a,b,,out\n1,-,,1\n0,0,,0\n",
+        "a,b,out,Notes\n1,1,1,both\n0,0,0,\n1,0,1,a alone\n",
         ",a,b,out\n0,1,1,1\n1,0,0,0\n2,1,0,1\n",
     ],
 )
@@ -188,6 +189,8 @@ def test_a_csv_file_reads_the_same_however_it_was_saved(read, text):
         ("a,b,sum,carry\n0,0,0,0\n0,1,1,0\n1,0,1,-\n1,1,-,1\n", None, ["011-", "00-1"]),
         ("a,b,|,p,q\n0,0,|,0,1\n1,0,|,1,1\n", None, ["0-1-", "1-1-"]),
         ("a,b,c,f\n0,0,0,1\n1,1,1,0\n", None, ["1------0"]),
+        ("q,p,a\n0,1,0\n1,1,1\n", "p, q", ["11", "01"]),
+        ("q,a,b\n0,1,0\n1,1,1\n", ["q"], ["--01"]),
         ("0,0,0,1\n1,1,1,0\n", 1, ["1------0"]),
         ("0,0,0,1\n1,1,1,0\n", 2, ["0--1", "1--0"]),
     ],
@@ -205,7 +208,11 @@ def test_the_outputs_of_a_csv_file_are_found_or_given(read, text, outputs, expec
         (CSV + "0,,1\n", "line 5: '' in column 'b' is no input"),
         (CSV + "0,1\n", "line 5: 2 cell"),
         (CSV + "1,1,0\n", "line 5: .* row 11 is 0 on line 5 and 1 on line 2"),
-        ("a,b,p,q\n0,0,0,1\n1,1,1,0\n0,1,1,1\n", "unclear where the inputs end"),
+        ("a,b,p,q\n0,0,0,1\n1,1,1,0\n0,1,1,1\n", "unclear which columns"),
+        ("out,a,b\n0,0,0\n1,0,1\n1,1,0\n0,1,1\n", "unclear which columns"),
+        ("c,s,a,b\n0,0,0,0\n0,1,0,1\n0,1,1,0\n1,0,1,1\n", "unclear which columns"),
+        ("a,b,c,out\n0,0,0,0\n0,1,1,0\n1,0,1,0\n1,1,0,1\n", "unclear which columns"),
+        ("a,b,s,c\n,0,0,0\n0,1,1,0\n1,0,1,0\n1,1,0,1\n", "line 2: '' in column 'a'"),
         ("0\n1\n", "line 1: a row needs at least one input and one output"),
         ("0," * 33 + "0\n" + "0," * 32 + "1,1\n", "line 1: 33 inputs"),
     ],
@@ -261,6 +268,8 @@ def test_the_format_comes_from_the_suffix_unless_it_is_given(read):
     assert read("PLA", PLA) == read("txt", PLA, format="pla")
     with pytest.raises(PylannError, match="give the format"):
         read("txt", PLA)
+    with pytest.raises(PylannError, match="0 columns named 'f'"):
+        read("csv", CSV, outputs="f")
     with pytest.raises(PylannError, match="only a CSV file"):
         read("pla", PLA, outputs=1)
 
