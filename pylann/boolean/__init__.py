@@ -1,12 +1,19 @@
 """The complexity of Boolean functions (Franco, Jerez and Bravo, 2005)."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from pylann.boolean.families import quasi_random_functions, symmetric_functions
 from pylann.boolean.files import read, read_each
 from pylann.boolean.measure import Complexity, activities, complexity, sensitivity
 from pylann.boolean.table import TruthTable
 
+if TYPE_CHECKING:
+    from pylann.boolean.sweeps import SweepResult, sweep
+
 __all__ = [
     "Complexity",
+    "SweepResult",
     "TruthTable",
     "activities",
     "complexity",
@@ -14,5 +21,12 @@ __all__ = [
     "read",
     "read_each",
     "sensitivity",
+    "sweep",
     "symmetric_functions",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("sweep", "SweepResult"):  # Loaded on first use, so that measuring starts quickly.
+        return getattr(import_module("pylann.boolean.sweeps"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
