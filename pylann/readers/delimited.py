@@ -21,6 +21,9 @@ _BLOCK_VALUES = 2**19
 _NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,'\s]*(e[-+]?\d+)?|inf|nan?)|n/a|true|false", re.I)
 _COMMENT = re.compile(r"#(\s|$)")  # Not "#N/A", which is a spreadsheet's cell.
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_TOTAL = re.compile(
+    rb'[\r\n]"?((?:grand )?totals?|sum|average|mean):?"?[,;\t|][^\r\n]*[\s,;]*\Z', re.I
+)
 _SWAP_POINT_AND_COMMA = str.maketrans(".,", ",.")
 
 Row = tuple[int, list[str]]
@@ -64,6 +67,7 @@ class Table:
 
     def numbers(self, columns: Sequence[int]) -> Iterator[np.ndarray]:
         """Those columns' finite numbers, in float64 blocks of (rows, columns)."""
+        self._require_no_total()
         size, done = max(1, _BLOCK_VALUES // self.width), 0
         try:
             for block in self._plain_blocks(columns, size):
@@ -77,6 +81,15 @@ class Table:
     def error(self, line: int, problem: str) -> PylannError:
         """An error that names the file and the line."""
         return PylannError(f"{self.path}, line {line}: {problem}")
+
+    def _require_no_total(self) -> None:
+        with open(self.path, "rb") as file:
+            file.seek(max(0, os.path.getsize(self.path) - _SAMPLE_CHARACTERS))
+            if total := _TOTAL.search(file.read()):
+                label = total[1].decode()
+                raise PylannError(
+                    f"{self.path} ends in a {label!r} row, which is no data: delete it"
+                )
 
     def _plain_blocks(self, columns: Sequence[int], size: int) -> Iterator[np.ndarray]:
         wanted = sorted(set(columns))
@@ -211,7 +224,8 @@ def _best_split(
         splits = sum(width > 1 for width in widths)
         if widths and (separator is None or 2 * splits >= len(widths)):
             return separator or ";", rows, counts
-    raise PylannError(f"{path} has no rows of data" + (" in its first lines" if text else ""))
+    where = f" in its first {len(lines)} lines" * (len(lines) >= _SAMPLE_LINES)
+    raise PylannError(f"{path} has no rows of data{where}")
 
 
 def _first_data_row(rows: list[Row], counts: list[int]) -> int:

@@ -1,7 +1,6 @@
 """Running a user's model or loader without changing the course of their training."""
 
 import os
-import random
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -21,6 +20,8 @@ def exclusive() -> Any:
 @contextmanager
 def random_state_kept(generators: Sequence[Any] = ()) -> Iterator[None]:
     """Put back the global random state of Python, NumPy and torch, and of torch `generators`."""
+    import random
+
     with ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
         restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import zipfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -140,6 +139,8 @@ def _file_format(path: str) -> str:
 
 
 def _archive_format(path: str) -> str:
+    import zipfile
+
     from pylann.readers.limits import MAX_MODEL_BYTES, require_within
 
     with zipfile.ZipFile(path) as archive:

@@ -108,6 +108,11 @@ def test_a_ragged_row_is_refused_even_outside_the_chosen_columns(table):
         numbers(table("x,y\n" + BODY * 100 + "1,234.5,6\n"), [0])
 
 
+def test_a_row_of_totals_is_not_taken_for_data(table):
+    with pytest.raises(PylannError, match="'Total' row"):
+        numbers(table("run,x\na,1\nb,2\nTotal,3\n,\n"), [1])
+
+
 def test_utf16_is_named(table):
     with pytest.raises(PylannError, match="UTF-16"):
         table(BODY, "utf-16")
