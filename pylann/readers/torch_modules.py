@@ -171,10 +171,12 @@ def _refill(table: dict[str, Any], saved: dict[str, Any]) -> None:
 def _require_evident_shape(steps: Sequence[Step], shape: Shape) -> None:
     """Refuse a guessed shape where another would fit as well, and give another network."""
     first = next(step for step in steps if isinstance(step, Linear | Select))
-    if isinstance(first, Select) and (len(shape) > 1 or len(set(first.indices)) < first.width):
+    if not isinstance(first, Select):
+        return
+    if len(shape) > 1 or sorted(first.indices) != list(range(first.width)):
         raise PylannError(
-            "the model slices its input, or reorders its axes: give as_network the input_shape "
-            "of one row"
+            "the model slices or repeats its input, or reorders its axes: give as_network "
+            "the input_shape of one row"
         )
 
 

@@ -141,6 +141,8 @@ def _interpret(
         parts = [part for part in x if isinstance(part, Signal) or part.size]
         join = np.concatenate if name == "cat" else np.stack
         return [concatenate(parts, lambda layouts: join(layouts, *operands[1:]), where)]
+    if name == "bmm" and len(results[0]) == 1:  # What einsum makes of a matrix product.
+        name, operands = "mm", [o if isinstance(o, Signal) else o[0] for o in operands]
     if name in ("mm", "addmm", "mv", "linear"):
         return _product(name, operands, where, **kwargs)
     if name == "rsub":
@@ -191,7 +193,7 @@ def _product(
     weight = left if not leads else right if name == "linear" else np.atleast_2d(right.T)
     own_bias = leads and isinstance(bias, np.ndarray) and bias.shape == (len(weight),)
     layer = Linear(weight, bias if own_bias else None, where)
-    y = left.linear(layer) if leads else right.linear(layer, axis=0)
+    y = left.linear(layer) if leads else right.linear(layer, axis=-2)
     if name == "mv" and y.layout is not None:
         y = y.moved(y.layout[:, 0])
     return [y if own_bias or bias is None else pointwise("add", [y, bias], where)]

@@ -115,6 +115,7 @@ MODELS = {
     "in place": lambda: Custom(lambda m, x: m.c(m.a(x.sub_(MEAN)).tanh()).mul_(2)),
     "view": lambda: Custom(lambda m, x: m.c(m.a(x.view(x.size(0), 1, -1)).relu_()).squeeze(1)),
     "matmul": lambda: Custom(lambda m, x: (x @ m.a.weight.T + m.a.bias).tanh() @ m.c.weight[0]),
+    "einsum": lambda: Custom(lambda m, x: m.c(torch.einsum("bi,oi->bo", x, m.a.weight).tanh())),
     "columns": lambda: Custom(lambda m, x: m.c((m.a.weight @ x.T).tanh().T)),
     "reordered": lambda: Custom(lambda m, x: m.c(m.a(x[:, [3, 1, 2, 0]]).tanh())),
     "joined": lambda: Custom(lambda m, x: m.c(m.a(torch.cat([x[:, 2:] / 2, x[:, :2]], 1)).tanh())),
@@ -162,6 +163,12 @@ def test_a_model_that_reorders_an_image_needs_its_shape():
     with pytest.raises(PylannError, match="input_shape"):
         as_network(model)
     assert_same(as_network(model, input_shape=(2, 2, 3)), model, (2, 2, 3))
+
+
+def test_an_input_that_only_fits_by_broadcasting_is_not_taken_for_the_real_one():
+    model = Custom(lambda m, x: m.c[1](m.a(x - MEAN).tanh()))
+    model.c = nn.ModuleList([nn.Linear(1, 1), nn.Linear(6, 3)])
+    assert_same(as_network(model), model)
 
 
 def test_separate_coordinates_become_columns():
