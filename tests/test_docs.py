@@ -43,7 +43,8 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_docstring_examples_give_what_they_show():
+def test_docstring_examples_give_what_they_show(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = [module.name for module in pkgutil.walk_packages(pylann.__path__, "pylann.")]
     sources = [name for name in names if not name.rpartition(".")[2].startswith("_")]
     results = [doctest.testmod(import_module(name)) for name in sources]

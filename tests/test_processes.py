@@ -118,3 +118,8 @@ print(flush=True)
             assert b"KeyboardInterrupt" in process.communicate(timeout=30)[1]
         finally:
             process.kill()
+
+
+def test_every_public_name_loads():
+    assert all(getattr(pylann, name) is not None for name in dir(pylann))
+    assert not hasattr(pylann, "biuld")
