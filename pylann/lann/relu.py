@@ -21,7 +21,7 @@ MAX_WEIGHTS = 2**28
 
 # A unit that stays on starts this share of the bounds' size beyond them, clear of rounding.
 _SLACK = 2**-10
-_ACCURACY = 1e-5  # Of the largest output.
+_ACCURACY = 1e-5  # Of the largest output nearby.
 
 
 class _Hinges(NamedTuple):
@@ -51,13 +51,19 @@ def to_relu(
     if low is None or (dtype is not None and relus.dtype == np.float32):
         return relus
 
-    # Bounds widen with depth, and the units that stay on grow with them until digits are lost.
-    x = np.random.default_rng(0).uniform(*box(low, high, network.widths[0]), (64, relus.widths[0]))
+    # The units that stay on grow with the box and with depth, until digits are lost.
+    whole = box(low, high, network.widths[0])
+    shares = np.random.default_rng(0).random((64, network.widths[0]))
+    x = np.vstack([a + shares * (b - a) for a, b in (whole, _working_part(network, *whole))])
     doubles = [matrix.astype(np.float64) for matrix in network.weights]
     exact = outputs(Network(doubles, network.biases, network.activations), tables, x, "auto", 1)
+    # Far outputs would hide a loss in the working part, so each has its own scale. There all
+    # outputs may be 0, and a unit of one neuron stands in for them.
+    scales = np.maximum(abs(exact).reshape(2, -1).max(axis=1), [0, abs(doubles[-1]).max()])
 
     def is_accurate(candidate: Network) -> bool:
-        return bool(abs(candidate(x) - exact).max() <= _ACCURACY * abs(exact).max())
+        errors = abs(candidate(x) - exact).reshape(2, -1).max(axis=1)
+        return bool((errors <= _ACCURACY * scales).all())
 
     if is_accurate(relus) or is_accurate(relus := _assemble(network, units, np.float64)):
         return relus
@@ -65,6 +71,15 @@ def to_relu(
         "within these bounds the network of ReLUs would lose its accuracy, even in float64: "
         "narrow them, or leave them out"
     )
+
+
+def _working_part(network: Network, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The ends of the part of a box where the first layer is nearest 0, as it is on real data."""
+    weights = network.weights[0].astype(np.float64)
+    centre = np.linalg.lstsq(weights, -network.biases[0])[0].clip(low, high)
+    with np.errstate(divide="ignore"):
+        reach = 1 / abs(weights).max(axis=0)
+    return np.clip([centre - reach, centre + reach], low, high)
 
 
 def _assemble(network: Network, units: Sequence[_Hinges], dtype: Any) -> Network:

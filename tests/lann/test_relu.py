@@ -117,6 +117,18 @@ def test_bounds_on_a_deep_network_cost_no_accuracy(activation):
     assert lann.to_relu(-1, 1, dtype="float32").dtype == np.float32
 
 
+@pytest.mark.parametrize("activation", ["tanh", "softplus"])
+@pytest.mark.parametrize(("middle", "half_width"), [(0, 1e4), (0, 1e9), (1e5, 1e6)])
+def test_generous_bounds_cost_no_accuracy_on_the_data(activation, middle, half_width):
+    network = random_network([3, 16, 16, 2], activation, dtype=np.float32)
+    first = network.biases[0] - middle * network.weights[0].sum(axis=1)
+    network = pylann.Network(network.weights, [first, *network.biases[1:]], activation)
+    x = points_in(middle - 3, middle + 3, 3)
+    lann = pylann.build(network, x, 0.05)
+    relus = lann.to_relu(middle - half_width, middle + half_width)
+    assert worst_error(relus(x), in_float64(lann)(x)) < 1e-5
+
+
 def test_bounds_too_wide_even_for_float64_are_refused():
     leaky = ([0.0], [0.5, 1.0], 0.0)
     # Each layer takes the difference of two equal neurons, which the bounds cannot see.
