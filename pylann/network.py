@@ -158,6 +158,12 @@ def row_chunks(rows: int, width: int, values: int = 2**20) -> Iterator[slice]:
 def _checked_layers(
     weights: Sequence[Any], biases: Sequence[Any]
 ) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+    try:
+        weights, biases = list(weights), list(biases)
+    except TypeError:
+        raise PylannError(
+            "weights and biases must be lists, with a matrix and a bias (or None) for each layer"
+        ) from None
     if len(weights) == 0 or len(weights) != len(biases):
         raise PylannError(
             "a network needs at least one layer, and a bias (or None) for each: "
@@ -192,8 +198,10 @@ def _checked_layers(
 
 
 def _frozen(array: np.ndarray, dtype: type, what: str) -> np.ndarray:
-    copy: np.ndarray = np.array(array, dtype, order="C")
+    with np.errstate(over="ignore"):
+        copy: np.ndarray = np.array(array, dtype, order="C")
     if not np.isfinite(copy).all():
-        raise PylannError(f"there is NaN or infinity in {what}")
+        fault = f"a value past {copy.dtype}" if np.isfinite(array).all() else "NaN or infinity"
+        raise PylannError(f"there is {fault} in {what}")
     copy.flags.writeable = False
     return copy

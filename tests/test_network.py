@@ -27,6 +27,8 @@ def test_weights_are_copied_and_frozen():
     ("weights", "biases", "activations", "message"),
     [
         ([], [], "tanh", "at least one layer"),
+        ([[[1]]], None, "tanh", "must be lists"),
+        ([np.float32([[1]])], [[1e300]], "tanh", "past float32 in layer 0's bias"),
         ([[1, 2]], [None], "tanh", r"\(outputs, inputs\) matrix"),
         ([np.ones((3, 2)), np.ones((1, 4))], [None, None], "tanh", "layer 1 takes 4"),
         ([np.ones((3, 2))], [np.ones(2)], "tanh", "bias of shape"),
