@@ -28,6 +28,11 @@ _OPTIONS = [
         help="Export for inputs within these bounds only, with one switching unit a breakpoint.",
         parse=bounds_list,
     ),
+    click.option(
+        "--export-dtype",
+        type=click.Choice(["float32", "float64"], case_sensitive=False),
+        help="The export's type of float. By default the model's, unless bounds need float64.",
+    ),
     click.option("--export-no-head", is_flag=True, help="End the export before the model's head."),
 ]
 
@@ -45,6 +50,7 @@ class Exports:
 
     files: Sequence[tuple[str, str, str]]
     bounds: np.ndarray | None
+    dtype: str | None
     head: bool
 
     @classmethod
@@ -52,7 +58,8 @@ class Exports:
         cls, options: dict[str, Any], several: bool, paths_for: Callable[[str, str], dict[str, str]]
     ) -> "Exports":
         """Take the options out of `options`. `paths_for(target, suffix)` maps models to files."""
-        bounds, no_head = options.pop("export_bounds"), options.pop("export_no_head")
+        bounds, dtype = options.pop("export_bounds"), options.pop("export_dtype")
+        no_head = options.pop("export_no_head")
         files = [
             (model, suffix, path)
             for target in options.pop("export")
@@ -61,9 +68,11 @@ class Exports:
         ]
         if any(suffix == ".onnx" for _, suffix, _ in files):
             import_extra("onnx", "onnx", "writing an ONNX file")
-        elif bounds is not None or no_head:
-            raise click.UsageError("--export-bounds and --export-no-head go with an ONNX --export")
-        return cls(files, bounds, not no_head)
+        elif bounds is not None or dtype or no_head:
+            raise click.UsageError(
+                "--export-bounds, --export-dtype and --export-no-head go with an ONNX --export"
+            )
+        return cls(files, bounds, dtype, not no_head)
 
     def write(self, model: str, lann: LANN) -> list[str]:
         """Write one model's files, and return why any could not be written."""
@@ -74,7 +83,7 @@ class Exports:
                     lann.to_csv(path)
                 else:
                     ends = () if self.bounds is None else self.bounds.T
-                    lann.to_relu(*ends).to_onnx(path, head=self.head)
+                    lann.to_relu(*ends, dtype=self.dtype).to_onnx(path, head=self.head)
             except PylannError as error:
                 reason = str(error).replace("head=False", "--export-no-head")
                 failures.append(f"cannot write {path}: {reason}")
@@ -88,5 +97,7 @@ def _suffixes(target: str, several: bool) -> Sequence[str]:
     if several:
         raise click.UsageError("with several models, --export takes a folder")
     if suffix not in _SUFFIXES:
-        raise click.UsageError(f"--export takes a .onnx or .csv file or a folder, not {target}")
+        raise click.UsageError(
+            f"--export takes a .onnx or .csv file, or a folder that exists, not {target}"
+        )
     return [suffix]

@@ -41,6 +41,14 @@ def test_bounds_and_the_choice_of_no_head_reach_the_export(cli):
     np.testing.assert_allclose(run("g.onnx"), expected(X), atol=1e-5)
 
 
+def test_the_export_can_be_in_float64(cli):
+    options = ["--export", "g.onnx", "--export-no-head", "--export-dtype", "float64"]
+    assert cli("measure", "a.onnx", "x.npy", *options).exit_code == 0
+    far = np.float64(1e6 * X)
+    expected = pylann.build(NETWORK, X).to_relu(dtype="float64")(far)
+    np.testing.assert_allclose(run("g.onnx", far), expected, atol=1e-7)
+
+
 def test_a_folder_gets_both_files_for_each_model(cli):
     NETWORK.to_onnx("b.onnx")
     assert cli("measure", "a.onnx", "b.onnx", "x.npy", "--export", "out").exit_code == 0
