@@ -50,7 +50,10 @@ def screened_stop(schedule: Schedule, meter: Meter, tolerance: float, advance: A
         if stop := search.settle(candidates, risk):
             return stop
         start = end
-    raise _not_reached(tolerance, search.least_error(start))
+    if (least := search.least_error(start)) > tolerance:
+        raise _not_reached(tolerance, least)
+    # The tolerance is as small as rounding, which differs between a sample and a whole pass.
+    return exhaustive_stop(schedule, meter, tolerance, advance)
 
 
 class _Search:
@@ -153,9 +156,10 @@ class _Search:
 
     def least_error(self, steps: int) -> float:
         """The least error measured, once the last step and the best of a spread are among them."""
-        spread = np.unique(np.linspace(0, steps - 1, min(64, self._schedule.batch)).astype(int))
+        spread = np.unique(np.linspace(0, steps - 1, 32).astype(int))
         rows = np.unique(np.linspace(0, self._meter.rows - 1, 512).astype(int))
-        errors = self._meter.row_errors(self._schedule.versions(spread), rows).mean(axis=1)
+        # Steps this far apart share no functions, so they do not fit in memory together.
+        errors = [self._meter.row_errors(self._schedule.versions([s]), rows).mean() for s in spread]
         for step in {steps - 1, int(spread[np.nan_to_num(errors, nan=np.inf).argmin()])}:
             self._measure(step)
         return self._least
@@ -178,6 +182,6 @@ class _Search:
 def _not_reached(tolerance: float, least: float) -> ToleranceNotReached:
     return ToleranceNotReached(
         f"no piece is left to add, and the least error reached is {least:.4g}, above the "
-        f"tolerance of {tolerance:.4g}: raise the tolerance or grid_size, or use relative=True "
-        "(--relative) if the outputs are large"
+        f"tolerance of {tolerance:.4g}: raise the tolerance, raise grid_size with the tangent "
+        "method, or use relative=True (--relative) if the outputs are large"
     )

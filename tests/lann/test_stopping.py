@@ -90,3 +90,9 @@ def test_a_step_at_the_tolerance_is_dropped_no_more_often_than_the_risk(paired):
 
         assert share_dropped(error) <= 0.1
         assert share_dropped(error / 3) >= 0.9
+
+
+@pytest.mark.parametrize(("activation", "tolerance"), [("relu", 1e-9), ("tanh", 1e39)])
+def test_a_tolerance_outside_the_floats_range_is_met_at_the_start(activation, tolerance):
+    network = random_network((4, 300, 300, 3) if activation == "relu" else (4, 3, 1), activation)
+    assert pylann.build(network, random_rows(3000, 4), tolerance).steps == 0
