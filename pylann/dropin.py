@@ -1,7 +1,8 @@
 """Other libraries' names, calls and numbers on pylann's kernels. Only the import changes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -32,17 +33,24 @@ class BooleanNode:
         inputs: Sequence[int] = (1,),
         state: Any = False,
         outputs: Any = (0, 1),
+        constant: bool = False,
+        network: Any = None,
+        verbose: bool = False,
     ) -> None:
         self.id, self.name, self.k, self.inputs = id, name, k, list(inputs)
-        self.state = str(int(state))
+        self.network, self.verbose = network, verbose
         self._table = boolean.TruthTable(outputs)
         self._outputs: list[str] | None = None
         if k != self._table.inputs:
             raise PylannError(f"k is {k}, but the outputs are those of {self._table.inputs} inputs")
+        values = self._table.values
+        self.constant = bool(constant or values.min() == values.max())
+        self.state = str(int(values[0] if self.constant else state))
+        self._frozen = constant
 
     @classmethod
     def from_output_list(cls, outputs: Any, **labels: Any) -> Self:
-        """A node from its 2**k outputs. The labels are `id`, `name`, `inputs` and `state`."""
+        """A node from its 2**k outputs. The labels are the constructor's other arguments."""
         k = inputs_of(len(outputs))
         return cls(k=k, outputs=outputs, **{"inputs": range(1, k + 1), **labels})
 
@@ -75,8 +83,10 @@ class BooleanNode:
         In the mode "forceK" they are drawn from `max_k` inputs, of which the node reads k.
         """
         c = whole_number(c, "c")
+        if self._frozen or not c:
+            return 0.0
         if mode != "forceK":
-            return boolean.sensitivity(self._current(), c) if c else 0.0
+            return boolean.sensitivity(self._current(), c)
         max_k = whole_number(max_k, "max_k", max(self.k, c))
         own = range(1, min(c, self.k) + 1)
         draws = [math.comb(self.k, d) * math.comb(max_k - self.k, c - d) for d in own]
@@ -176,10 +186,9 @@ class gaussian_kde:
             raise PylannError("weights are not covered: use SciPy's gaussian_kde for them")
         self.dataset = _one_row(dataset, "the dataset")
         self.n = self.neff = self.dataset.size
-        self._variance = self.dataset.var(ddof=1) if self.n > 1 else 0.0
-        if not 0 < self._variance < math.inf:
+        if not (self.n and -math.inf < self.dataset.min() < self.dataset.max() < math.inf):
             raise PylannError("the dataset needs finite values, of which at least two differ")
-        self.set_bandwidth("scott" if bw_method is None else bw_method)
+        self.set_bandwidth(bw_method)
 
     def scotts_factor(self) -> float:
         return self.n**-0.2
@@ -187,18 +196,24 @@ class gaussian_kde:
     def silverman_factor(self) -> float:
         return (0.75 * self.n) ** -0.2
 
+    # Programs override this, in a subclass or on the object, to choose the bandwidth.
+    covariance_factor: Callable[..., Any] = scotts_factor
+
     def set_bandwidth(self, bw_method: Any = None) -> None:
-        """Choose the factor anew; None keeps it."""
-        if bw_method is None:
-            return
+        """Choose the factor anew; None keeps the method."""
         if isinstance(bw_method, str) and bw_method in ("scott", "silverman"):
-            bw_method = self.scotts_factor() if bw_method == "scott" else self.silverman_factor()
+            scott = bw_method == "scott"
+            self.covariance_factor = self.scotts_factor if scott else self.silverman_factor
         elif callable(bw_method):
-            bw_method = bw_method(self)
-        elif not isinstance(bw_method, Real):
+            self.covariance_factor = partial(bw_method, self)
+        elif isinstance(bw_method, Real):
+            self.covariance_factor = partial(float, bw_method)
+        elif bw_method is not None:
             raise PylannError('bw_method must be "scott", "silverman", a number or a function')
-        self.factor = positive_number(bw_method, "the bandwidth factor")
-        self.covariance = np.array([[self._variance * self.factor**2]])
+        self.factor = positive_number(self.covariance_factor(), "the bandwidth factor")
+        self.covariance = np.array([[self.dataset.var(ddof=1) * self.factor**2]])
+
+    _compute_covariance = set_bandwidth  # Private in SciPy, yet widely called after an override.
 
     def evaluate(self, points: Any) -> np.ndarray:
         """The density at a number, or at (m,) or (1, m) points, as (m,)."""

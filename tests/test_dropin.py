@@ -19,7 +19,7 @@ def test_a_node_gives_canas_numbers(outputs):
     cana = pytest.importorskip("cana.boolean_node")
     theirs = cana.BooleanNode.from_output_list(outputs, name="gene", id=3)
     ours = dropin.BooleanNode.from_output_list(outputs, name="gene", id=3)
-    for label in "id", "name", "k", "inputs":
+    for label in "id", "name", "k", "inputs", "state", "constant":
         assert getattr(ours, label) == getattr(theirs, label)
     assert ours.activities() == pytest.approx(theirs.activities())
     for norm in False, True:
@@ -31,6 +31,16 @@ def test_a_node_gives_canas_numbers(outputs):
         assert ours.c_sensitivity(*forced) == pytest.approx(theirs.c_sensitivity(*forced))
     assert boolean.complexity(theirs) == boolean.complexity(ours) == boolean.complexity(outputs)
     assert boolean.complexity([theirs, ours]).c1 == pytest.approx([ours.sensitivity(True)] * 2)
+
+
+def test_a_node_held_constant_gives_canas_numbers():
+    cana = pytest.importorskip("cana.boolean_node")
+    theirs, ours = (
+        module.BooleanNode.from_output_list([1, 0, 0, 0], constant=True, verbose=False)
+        for module in (cana, dropin)
+    )
+    assert (ours.state, ours.c_sensitivity(1)) == (theirs.state, theirs.c_sensitivity(1))
+    assert ours.activities() == theirs.activities()
 
 
 def test_a_node_follows_a_change_to_its_outputs():
@@ -80,6 +90,17 @@ def test_gaussian_kde_gives_scipys_numbers(size, bw_method):
     assert_allclose(ours.evaluate(points), theirs.pdf(points), rtol=1e-8, atol=1e-100)
 
 
+def test_gaussian_kde_obeys_an_overridden_covariance_factor():
+    found = []
+    for kde in dropin.gaussian_kde, scipy.stats.gaussian_kde:
+        narrow = type("Narrow", (kde,), {"covariance_factor": lambda self: 0.25})([0, 1, 3])
+        patched = kde([0, 1, 3])
+        patched.covariance_factor = lambda: 0.1
+        patched._compute_covariance()
+        found.append([narrow(1.2), patched(1.2)])
+    assert_allclose(*found, rtol=1e-8)
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
@@ -90,7 +111,7 @@ def test_gaussian_kde_gives_scipys_numbers(size, bw_method):
         (lambda: dropin.hamming_comp(["0", "1"], "0110", 1), "for 2 inputs"),
         (lambda: dropin.gaussian_kde([[0, 1, 2], [2, 0, 1]]), "one dimension"),
         (lambda: dropin.gaussian_kde([0, 1], weights=[1, 2]), "weights"),
-        (lambda: dropin.gaussian_kde([1, 1]), "two differ"),
+        (lambda: dropin.gaussian_kde([0.1, 0.1, 0.1]), "two differ"),
         (lambda: dropin.gaussian_kde([0, 1], "scot"), "bw_method"),
     ],
 )
