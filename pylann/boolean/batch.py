@@ -33,8 +33,15 @@ def as_batch(functions: Any, axis: int = -1, threads: int | None = None) -> Batc
         return Batch(functions.words[None], care, functions.inputs, ())
     if isinstance(functions, (list, tuple)):
         if _holds_objects(functions):
+            if axis not in (-1, 1):
+                raise PylannError(f"each item of this list is a function, so axis cannot be {axis}")
             return _stacked([_as_table(function) for function in functions])
     elif type(functions) is not np.ndarray:
+        if axis == -1 and any(isinstance(name, str) for name in getattr(functions, "columns", ())):
+            raise PylannError(
+                "it is unclear where this data frame's functions are: pass its output column, or "
+                "give axis=0 if each column is a function, or axis=1 if each row is"
+            )
         functions = _unwrapped(functions)
     values = as_values(functions)
     if axis != -1:
@@ -68,7 +75,9 @@ def _holds_objects(items: Sequence[Any]) -> bool:
         return False
     one_of_each = dict(zip(map(type, items), items, strict=True)).values()
     return any(
-        isinstance(item, (TruthTable, np.ma.MaskedArray)) or _unwrapped(item) is not item
+        isinstance(item, (TruthTable, np.ma.MaskedArray))
+        or _unwrapped(item) is not item
+        or (isinstance(item, (list, tuple)) and np.ma.MaskedArray in map(type, item))
         for item in one_of_each
     )
 

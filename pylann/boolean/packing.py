@@ -33,9 +33,8 @@ def as_values(values: Any, what: str = "a truth table") -> np.ndarray:
 def _from_python(values: Any, what: str) -> np.ndarray:
     if isinstance(values, (list, tuple)):
         try:
-            return np.frombuffer(
-                bytearray(values), np.uint8
-            )  # Far faster than NumPy on small ints.
+            # Far faster than NumPy on small ints.
+            return np.frombuffer(bytearray(values), np.uint8)
         except (TypeError, ValueError):
             with suppress(TypeError):
                 if len(text := "".join(values)) == len(values) and all(values):
@@ -50,6 +49,8 @@ def _from_python(values: Any, what: str) -> np.ndarray:
         bits.require_measurable((len(values) - 1).bit_length())
     try:
         array = np.asarray(values)
+    except PylannError:
+        raise
     except (TypeError, ValueError) as error:
         raise PylannError(f"{what} must be a sequence, or several of one length") from error
     if array.ndim == 0:
@@ -62,7 +63,8 @@ def _from_digits(text: str, what: str) -> np.ndarray:
     digits = np.frombuffer(text.encode("ascii", "replace"), np.uint8) - np.uint8(ord("0"))
     if not _at_most_one(digits):
         stranger = text[(digits > 1).argmax()]
-        advice = "; boolean.read opens a file" if "." in text else ""
+        advice = "; TruthTable's care= marks don't-cares" if stranger in "-xX*?" else ""
+        advice = "; boolean.read opens a file" if "." in text else advice
         raise PylannError(f"{what} may hold the digits 0 and 1, not {stranger!r}{advice}")
     return digits
 
@@ -86,16 +88,24 @@ def _from_cells(cells: np.ndarray, what: str) -> np.ndarray:
     return digits.reshape(text.shape if digits.size == text.size else (*text.shape, -1))
 
 
-def pack_values(values: np.ndarray, threads: int | None, what: str = "a truth table") -> np.ndarray:
-    """Check (functions, 2**N) values and pack them into (functions, words)."""
+def pack_values(
+    values: np.ndarray,
+    threads: int | None,
+    what: str = "a truth table",
+    falses: set[int] | None = None,
+) -> np.ndarray:
+    """Check (functions, 2**N) values and pack them into (functions, words).
+
+    Calls on parts of one table share `falses`, so that 0 in one and -1 in another is refused.
+    """
+    falses = set() if falses is None else falses
     if values.size <= _CHUNK:
-        return bits.pack(_ones(values, what, set()))
+        return bits.pack(_ones(values, what, falses))
     functions, rows = values.shape
     words = np.empty((functions, max(rows // 64, 1)), np.uint64)
     height, width = max(_CHUNK // rows, 1), min(_CHUNK, rows)
     chunks = [(top, left) for top in range(0, functions, height) for left in range(0, rows, width)]
     per_task = _TASK // _CHUNK
-    falses: set[int] = set()
 
     def pack_chunks(task: int, worker: int) -> None:
         for top, left in chunks[task * per_task : (task + 1) * per_task]:

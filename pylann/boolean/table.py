@@ -137,6 +137,7 @@ class TruthTable:
         columns = np.empty((inputs, 1 << varied), np.int8)
         columns[fixed:] = _digits(np.arange(1 << varied), varied)
         words = np.empty((1 << fixed, bits.word_count(varied)), np.uint64)
+        falses: set[int] = set()
         for call in range(len(words)):
             columns[:fixed] = _digits(np.array([call]), fixed)
             values = as_values(function(_read_only(columns.T)), "the function's result")
@@ -147,7 +148,7 @@ class TruthTable:
                 )
             if np.ma.is_masked(values):
                 raise PylannError("the function's result may not have masked values")
-            words[call] = pack_values(np.asarray(values)[None], 1, "the function's result")
+            words[call] = pack_values(np.asarray(values)[None], 1, "the function's result", falses)
         return cls.from_words(words.reshape(-1), inputs)
 
     @property

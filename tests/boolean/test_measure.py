@@ -180,3 +180,20 @@ def test_calls_work_from_several_threads_and_after_a_fork():
         assert list(pool.map(measure_on_threads, range(3))) == [1 / 24] * 3
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(measure_on_threads, [0]).get(60) == 1 / 24
+
+
+def test_a_data_frame_with_named_columns_needs_its_axis():
+    frame = pytest.importorskip("pandas").DataFrame({"a": [0, 0, 1, 1], "f": [0, 1, 1, 0]})
+    with pytest.raises(PylannError, match="output column"):
+        complexity(frame)
+    assert complexity(frame["f"]).c1 == 1
+    assert complexity(frame, axis=0).c1.tolist() == [0.5, 1]
+    assert complexity(frame, axis=1).c1.tolist() == [0, 1, 0, 1]
+
+
+def test_a_list_of_masked_arrays_loses_neither_its_masks_nor_its_axis():
+    masked = np.ma.array([0, 1, 1, 1], mask=[0, 0, 1, 0])
+    with pytest.raises(PylannError, match="one axis"):
+        complexity([[masked, masked]])
+    with pytest.raises(PylannError, match="axis cannot be 0"):
+        complexity([masked, masked], axis=0)

@@ -157,3 +157,8 @@ def test_a_table_pickles_with_its_names():
     copy = pickle.loads(pickle.dumps(table))
     assert (copy, copy.name, copy.input_names) == (table, "or", ("a", "b"))
     assert repr(copy) == "<TruthTable 'or' of 2 inputs: 01-1>"
+
+
+def test_a_function_may_not_spell_false_in_two_ways_across_calls():
+    with pytest.raises(PylannError, match="both 0 and -1"):
+        TruthTable.from_function(lambda x: -x[:, 0], 17)
