@@ -13,6 +13,8 @@ Columns = int | str | Sequence[str] | None
 FORMATS = ("pla", "truth", "hex", "csv")
 # The rows of all the tables that `read` returns at once: 4 GiB, and as much again for don't-cares.
 MAX_ROWS = 2**35
+# The rows of a file: minutes of work, which a few bytes of .pla could otherwise make days.
+MAX_FILE_ROWS = 2**40
 
 
 def read(path: FilePath, format: str | None = None, outputs: Columns = None) -> list[TruthTable]:
@@ -46,6 +48,16 @@ def read_each(
 
 
 def _open(path: FilePath, format: str | None, outputs: Columns) -> Outputs:
+    found = _parse(path, format, outputs)
+    if found.count << found.inputs > MAX_FILE_ROWS:
+        raise PylannError(
+            f"{os.fspath(path)} has {found.count:,} outputs, but the limit at {found.inputs} "
+            f"inputs is {MAX_FILE_ROWS >> found.inputs:,}"
+        )
+    return found
+
+
+def _parse(path: FilePath, format: str | None, outputs: Columns) -> Outputs:
     os.stat(path)  # A missing file is reported as that, whatever its suffix.
     kind = str(format or os.path.splitext(path)[1]).lower().lstrip(".")
     if kind in ("csv", "tsv"):

@@ -14,15 +14,16 @@ from pylann.readers.truth_tables import Outputs, line_error, read_text, require_
 _TYPES = ("f", "fd", "fr", "fdr", "r", "dr")
 _MEANINGFUL = {"i", "o", "p", "type", "ilb", "ob"}
 # These steer the minimiser or name the circuit, and leave the function as it is.
-_IGNORED = {"phase", "pair", "model", "name"}
+_IGNORED = {"phase", "pair", "model", "name", "na"}
 _MULTIPLE_VALUED = {"mv", "kiss", "label", "symbolic", "symbolic-output"}
 
 _COMMENT = re.compile(r"#.*")
 # A list of names may go on over further lines.
 _KEYWORD = re.compile(
-    r"\n[^\S\n]*\.(?:(ilb|ob)\b(.*(?:\n[^\S\n]*[^\W\d].*)*)|([a-z-]*)(.*))", re.IGNORECASE
+    r"\n[^\S\n]*\.(?:(ilb|ob|olb)\b(.*(?:\n[^\S\n]*[^\W\d].*)*)|([a-z-]*)(.*))", re.IGNORECASE
 )
-_ROW = re.compile(r"^[^\S\n]*[-01]+[ \t|]+[-01~]+[^\S\n]*$", re.MULTILINE)
+_ROW = re.compile(r"^[-~| \t]*[01][-01~| \t]*$", re.MULTILINE)
+_FIRST_TWO_PARTS = re.compile(r"[\s|]*+([^\s|]++)[ \t|]+[^\s|]++[ \t|]*\n")
 
 _SPACING = b" \t\f\v|"
 _LINE_END, _INVALID = 4, 5
@@ -70,7 +71,7 @@ def _split(path: FilePath, text: str) -> tuple[dict[str, _Keyword], str]:
                 raise line_error(path, line, "a row comes before .i and .o have given its size")
             between = "\n" * between.count("\n")
         line += between.count("\n")
-        name = (match[1] or match[3]).lower()
+        name = (match[1] or match[3]).lower().replace("olb", "ob")
         keyword = _Keyword(line + 1, (match[2] or match[4] or "").split())
         kept += between, "\n" * match[0].count("\n")
         line, done = line + len(kept[-1]), match.end()
@@ -134,6 +135,8 @@ def _cubes(path: FilePath, body: str, inputs: int, outputs: int) -> tuple[np.nda
         found = ends[lines[cube]] - starts[cube]
         problem = f"{found} symbol(s), but .i {inputs} and .o {outputs} call for {width}"
         raise line_error(path, lines[cube], problem)
+    if (first := _FIRST_TWO_PARTS.match(body)) and len(first[1]) != inputs:
+        raise line_error(path, lines[0], f"{len(first[1])} input(s), but .i is {inputs}")
     codes = np.frombuffer(coded.replace(bytes([_LINE_END]), b""), np.uint8).reshape(-1, width)
     if codes[:, :inputs].max(initial=0) == NOTHING:
         cube = (codes[:, :inputs] == NOTHING).any(axis=1).argmax()

@@ -26,6 +26,11 @@ def read_truth(path: FilePath, hexadecimal: bool = False) -> Outputs:
         require_size(path, line, rows.bit_length() - 1, len(tables))
     if not tables:
         raise PylannError(f"{os.fspath(path)} has no truth table")
+    if size == 1 and len(tables) > 1:
+        raise PylannError(
+            f"{os.fspath(path)} has one digit a line: write all of an output's values on one line, "
+            "with row 0 last"
+        )
     inputs = size.bit_length() - 1
     # The format numbers its variables from the row number's lowest bit.
     names = [f"x{bit}" for bit in reversed(range(inputs))]

@@ -1,6 +1,9 @@
 """Truth tables in CSV: a column for each input, then one for each output."""
 
+import math
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
@@ -10,29 +13,30 @@ from pylann.errors import PylannError, whole_number
 from pylann.files import FilePath
 from pylann.readers.bits import MAX_INPUTS
 from pylann.readers.cubes import FREE, ONE, ZERO, fill_tables, row_numbers
-from pylann.readers.delimited import Table, open_table
+from pylann.readers.delimited import Table, looks_numeric, open_table
 from pylann.readers.truth_tables import Outputs, require_size
 
 # Beside the cubes' own codes: -1, an empty cell, and anything else.
 _MINUS, _EMPTY, _INVALID = range(4, 7)
 _WORDS = {
-    **dict.fromkeys(["false", "f", "no"], ZERO),
-    **dict.fromkeys(["true", "t", "yes"], ONE),
-    **dict.fromkeys(["-", "–", "x", "*", "?"], FREE),
-    **dict.fromkeys(["", "|"], _EMPTY),
+    **dict.fromkeys(["false", "f", "no", "n", "low", "l", "off"], ZERO),
+    **dict.fromkeys(["true", "t", "yes", "y", "high", "h", "on"], ONE),
+    **dict.fromkeys(["-", "–", "—", "x", "×", "*", "?"], FREE),
+    **dict.fromkeys(["", "|", "na", "n/a", "nan"], _EMPTY),
 }
 _NUMBERS: dict[float, int] = {0: ZERO, 1: ONE, -1: _MINUS}
 _REMARKS = {"comment", "comments", "description", "note", "notes", "remark", "remarks"}
 _ONLY_OUTPUT = {"f", "y", "out", "output", "result", "value", "label", "class", "target"}
+_ROW_LABELS = {"", "unnamed: 0", "#", "row", "index", "id", "no", "m", "minterm", "dec", "decimal"}
+_SAMPLE_ROWS = 16
 
 
 def read_csv(path: FilePath, outputs: int | str | Sequence[str] | None = None) -> Outputs:
     """`outputs` names the output columns or counts them at the right, or else they are found."""
     table = _open(path)
     header = table.header or [""] * table.width
-    columns = [c for c, name in enumerate(header) if name.lower() not in _REMARKS]
-    if table.header and header[0] in ("", "Unnamed: 0"):  # As pandas saves its index.
-        columns = columns[1:]
+    columns = _value_columns(table, header)
+    named = []
     if isinstance(outputs, str | list | tuple):
         named = _columns_named(table, outputs)
         columns, outputs = [c for c in columns if c not in named] + named, len(named)
@@ -49,16 +53,23 @@ def read_csv(path: FilePath, outputs: int | str | Sequence[str] | None = None) -
         codes, columns = np.delete(codes, dividers, axis=1), np.delete(columns, dividers).tolist()
     if len(columns) <= (count or 1):
         raise too_few
-    _reject(table, codes == _INVALID, columns, "is not 0, 1, or - for a don't-care")
-    if (minus := codes == _MINUS).any():
-        _reject(table, minus & (codes == ZERO).any(), columns, "is unclear beside 0: write 0 or -")
-        codes[minus] = ZERO
+    _reject(table, codes == _INVALID, columns, "is not 0, 1, or - for a don't-care, one to a cell")
+    minus, zero = codes == _MINUS, codes == ZERO
+    codes[minus] = ZERO
 
     names = [header[column] for column in columns]
     count = count or _count_outputs(codes, names)
     inputs = len(columns) - count if count else _fewest_inputs(codes)
     require_size(path, table.first_line, inputs, len(columns) - inputs)
     _reject(table, codes[:, :inputs] == _EMPTY, columns, "is no input: write 0, 1 or -")
+    for side in slice(inputs), slice(inputs, None):
+        if zero[:, side].any():
+            _reject(table, minus[:, side], columns[side], "is unclear beside 0: write 0 or -")
+    if named and (fewest := _fewest_inputs(codes)) < inputs and _is_complete(codes[:, :fewest]):
+        raise PylannError(
+            f"{table.path}: column {names[fewest]!r} follows from the inputs before it: name it as "
+            "an output too or, if it is an input, give the number of outputs at the right"
+        )
     if not count:
         raise PylannError(
             f"{table.path}: it is unclear which columns are outputs: give their names, or how "
@@ -70,34 +81,73 @@ def read_csv(path: FilePath, outputs: int | str | Sequence[str] | None = None) -
     return Outputs(inputs, count, tables, *labels)
 
 
+def _open(path: FilePath) -> Table:
+    table = open_table(path, _is_value)
+    (_, first), *rest = islice(table.rows(), _SAMPLE_ROWS)
+    if rest and _are_names(first, table.header, {cell for _, cells in rest for cell in cells}):
+        return replace(table, header=tuple(first), first_line=rest[0][0])
+    return table
+
+
+def _is_value(cell: str) -> bool:
+    """Any whole number counts, so that a first row with wrong ones is refused and not skipped."""
+    return _code(cell) not in (_EMPTY, _INVALID) or cell.isdecimal()
+
+
+def _are_names(cells: list[str], above: Sequence[str] | None, below: set[str]) -> bool:
+    """Whether a row is a header in the spelling of values, as x, y, f or pandas' 0, 1, 2."""
+    if len(cells) > 2 and cells == [str(column) for column in range(len(cells))]:
+        return True
+    names = [cell for cell in cells if cell not in ("", "|")]
+    if len(set(names)) < len(names) or any(map(looks_numeric, names)):
+        return False
+    unlike = len(set(names) - below)
+    return unlike == len(names) if above else 2 * unlike > len(names)
+
+
+def _value_columns(table: Table, header: Sequence[str]) -> list[int]:
+    """The columns other than remarks and the rows' numbers."""
+    sample = zip(*(cells for _, cells in islice(table.rows(), _SAMPLE_ROWS)), strict=True)
+    columns = []
+    for column, cells in enumerate(sample):
+        name = header[column].lower().rstrip(".")
+        if table.header and name in _ROW_LABELS and (name or not column):
+            skipped = len(set(cells)) == len(cells)
+        else:
+            skipped = name in _REMARKS or (not column and _count_up(cells))
+        if not skipped:
+            columns.append(column)
+    return columns
+
+
+def _count_up(cells: Sequence[str]) -> bool:
+    """Whether the cells run 0, 1, 2, ... or 1, 2, 3, ..., or so after an m for minterm."""
+    numbers = [re.sub("^m", "", cell) for cell in cells]
+    counted = [str(number) for number in range(len(cells) + 1)]
+    return len(cells) > 3 and numbers in (counted[:-1], counted[1:])
+
+
 def _columns_named(table: Table, wanted: str | Sequence[str]) -> list[int]:
-    names = [name.strip() for name in wanted.split(",")] if isinstance(wanted, str) else wanted
     header = table.header or ()
-    for name in names:
+    if isinstance(wanted, str):
+        wanted = [wanted] if wanted in header else [name.strip() for name in wanted.split(",")]
+    for name in wanted:
         if header.count(name) != 1:
-            raise PylannError(f"{table.path} has {header.count(name)} columns named {name!r}")
-    return [header.index(name) for name in names]
+            known = f"its columns are {', '.join(map(repr, header[:40]))}"
+            raise PylannError(
+                f"{table.path} has {header.count(name)} columns named {name!r}: "
+                + (known if header else "it has no header, so give the number of outputs")
+            )
+    return [header.index(name) for name in wanted]
 
 
 @lru_cache(maxsize=256)
 def _code(cell: str) -> int:
     try:
-        return _NUMBERS.get(float(cell.replace(",", ".").replace("−", "-")), _INVALID)
+        number = float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
-        return _WORDS.get(cell.lower(), _INVALID)
-
-
-def _is_value(cell: str) -> bool:
-    return _code(cell) not in (_EMPTY, _INVALID)
-
-
-def _open(path: FilePath) -> Table:
-    table = open_table(path, _is_value)
-    first, *second = ["".join(cells) for _, cells in islice(table.rows(), 2)]
-    # Names such as x and f are also spellings of values.
-    if table.header is None and second and first.isalpha() and not second[0].isalpha():
-        return open_table(path, _is_value, header=True)
-    return table
+        number = math.nan
+    return _NUMBERS.get(number, _WORDS.get(cell.lower(), _INVALID))
 
 
 def _codes(table: Table, columns: Sequence[int]) -> np.ndarray:
@@ -132,12 +182,16 @@ def _count_outputs(codes: np.ndarray, names: list[str]) -> int | None:
     """How many columns at the right are outputs, unless the table leaves real doubt."""
     first, before, last = (names[column].lower() for column in (0, -2, -1))
     named = last in _ONLY_OUTPUT and before + last not in ("ef", "xy")
-    if not named and len(first) > 1 and first in _ONLY_OUTPUT:
+    if not named and first in _ONLY_OUTPUT:
         return None
     fewest = _fewest_inputs(codes)
     if _is_complete(codes[:, :fewest]):
         count = len(names) - fewest
         return count if count == 1 or not named else None
+    # Leading columns that are nearly complete, but for lost rows or a mistyped one, may be inputs.
+    width = (len(codes) - 1).bit_length()
+    if width < len(names) - 1 and _combinations(codes[:, :width]) >= max(len(codes) - 1 + named, 3):
+        return None
     if named:
         return 1
     mirrored = codes[:, ::-1]  # In case the outputs come first.
@@ -149,9 +203,14 @@ def _count_outputs(codes: np.ndarray, names: list[str]) -> int | None:
 def _is_complete(codes: np.ndarray) -> bool:
     """Whether two or more columns run through all their combinations."""
     rows, width = codes.shape
-    if width < 2 or rows < 1 << width or codes.max() > ONE:
-        return False
-    return bool(np.bincount(row_numbers(codes), minlength=1 << width).all())
+    return 4 <= 1 << width <= rows and _combinations(codes) == 1 << width
+
+
+def _combinations(codes: np.ndarray) -> int:
+    """The number of different rows, or 0 if a cell is neither 0 nor 1."""
+    if codes.max(initial=0) > ONE:
+        return 0
+    return int(np.count_nonzero(np.bincount(row_numbers(codes))))
 
 
 def _fewest_inputs(codes: np.ndarray) -> int:

@@ -69,6 +69,8 @@ PLA = ".i 2\n.o 2\n.ilb a b\n.ob or nb\n.p 3\n1- 10\n01 10\n-0 01\n.e\n"
         PLA.replace("1- 10", "1 - 1 0\n1-10"),
         PLA.replace("a b", "a\n  b"),
         PLA.replace(".p 3", ".phase 01"),
+        ".na gates\n" + PLA.replace(".ob", ".olb"),
+        "Gates\n-----\n" + PLA,
     ],
 )
 def test_a_pla_file_reads_the_same_however_it_was_typed(read, text):
@@ -95,6 +97,10 @@ def test_a_pla_file_reads_the_same_however_it_was_typed(read, text):
         (".o 2", ".o 999999999999", "line 2: .* outputs, but the limit"),
         (".o 2", ".o 0", "line 2: there are no outputs"),
         (".i 2", "11 11\n.i 2", "line 1: a row comes before"),
+        (".o 2", "1111\n.o 2", "line 2: a row comes before"),
+        (".i 2\n.o 2", ".i 1\n.o 3", r"line 6: 2 input\(s\), but .i is 1"),
+        (PLA, ".i 4\n.o 2\n11 1\n00 1", r"line 3: 2 input\(s\), but .i is 4"),
+        (PLA, ".i 32\n.o 1000000", "limit at 32 inputs is 256"),
         ("a b", "a", "line 3: .ilb has 1 name"),
         ("-0 01\n.e\n", "", "line 5: the file ends after 2 rows"),
         (PLA, "", "no .i line"),
@@ -140,6 +146,7 @@ def test_a_truth_file_ends_with_row_zero(read, text, format, expected):
         ("0xfg", "line 1: 'g' is not a hexadecimal"),
         ("0110\n011", "line 2: 3 rows"),
         ("0110\n01", "line 2: 2 rows, but the lines before have 4"),
+        ("0\n1\n1\n0\n", "one digit a line"),
         ("0x", "line 1: 0 rows"),
         ("\n", "no truth table"),
         ("0110".encode("utf-16"), "UTF-16"),
@@ -163,7 +170,13 @@ CSV = "a,b,out\n1,1,1\n0,0,0\n1,0,1\n"
         "\ufeffA gate\n\n" + CSV + ",,\n",
         CSV.replace("0", "FALSE").replace("1", "True"),
         CSV.replace("0", "F").replace("1", "T"),
+        CSV.replace("0", "L").replace("1", "H"),
+        CSV.replace("0", "N").replace("1", "Y"),
+        CSV.replace("0", "off").replace("1", "on"),
         CSV.replace("0", "-1"),
+        "a,b,out\n1,1,1\n-1,-1,0\n1,-1,1\n",
+        "a,b,out\n1,1,1\n0,0,-1\n1,0,1\n",
+        CSV + "0,1,NA\n",
         CSV.replace("0", "0.0").replace("1", "1.0"),
         CSV.replace(",", ";").replace("0", "0,0").replace("1", "1,0"),
         CSV + "0,1,x\n1,1,1\n",
@@ -172,6 +185,9 @@ CSV = "a,b,out\n1,1,1\n0,0,0\n1,0,1\n"
         "a,b,,out\n1,-,,1\n0,0,,0\n",
         "a,b,out,Notes\n1,1,1,both\n0,0,0,\n1,0,1,a alone\n",
         ",a,b,out\n0,1,1,1\n1,0,0,0\n2,1,0,1\n",
+        "Row,a,b,out\n3,1,1,1\n0,0,0,0\n2,1,0,1\n",
+        "a,b,out,minterm\n1,1,1,m3\n0,0,0,m0\n1,0,1,m2\n",
+        "case,a,b,out\n1,1,1,1\n2,0,0,0\n3,1,0,1\n4,0,1,x\n",
     ],
 )
 def test_a_csv_file_reads_the_same_however_it_was_saved(read, text):
@@ -184,6 +200,16 @@ def test_a_csv_file_reads_the_same_however_it_was_saved(read, text):
     [
         ("0,0,1\n0,1,0\n1,0,0\n", None, ["100-"]),
         ("x,f\n0,1\n1,0\n", None, ["10"]),
+        ("x,f\nT,F\nF,F\n", None, ["00"]),
+        ("F,T\nT,T\n", None, ["11"]),
+        ("a,out\nF,T\nT,T\n", None, ["11"]),
+        ("Input,Output\nx,f\n0,1\n1,0\n", None, ["10"]),
+        ("X,Y,F\nT,T,T\nT,F,F\nF,T,F\n", None, ["-001"]),
+        ("0,1,2\n0,0,1\n0,1,0\n1,0,0\n", None, ["100-"]),
+        ("0,0,0,1\n1,0,1,0\n2,1,0,0\n3,1,1,1\n", None, ["1001"]),
+        ("row,col,f\n0,0,1\n0,1,0\n1,0,0\n", None, ["100-"]),
+        (",b,f\n0,0,1\n0,1,0\n1,0,0\n", None, ["100-"]),
+        ('a,b,"f(a,b)"\n0,0,1\n1,1,0\n', "f(a,b)", ["1--0"]),
         ("x,y,f\n1,x,1\n0,1,0\n0,0,1\n", None, ["1011"]),
         ("a,b,sum,carry\n0,0,0,0\n0,1,1,0\n1,0,1,0\n1,1,0,1\n", None, ["0110", "0001"]),
         ("a,b,sum,carry\n0,0,0,0\n0,1,1,0\n1,0,1,-\n1,1,-,1\n", None, ["011-", "00-1"]),
@@ -212,6 +238,11 @@ def test_the_outputs_of_a_csv_file_are_found_or_given(read, text, outputs, expec
         ("out,a,b\n0,0,0\n1,0,1\n1,1,0\n0,1,1\n", "unclear which columns"),
         ("c,s,a,b\n0,0,0,0\n0,1,0,1\n0,1,1,0\n1,0,1,1\n", "unclear which columns"),
         ("a,b,c,out\n0,0,0,0\n0,1,1,0\n1,0,1,0\n1,1,0,1\n", "unclear which columns"),
+        ("y,a,b\n0,0,0\n1,0,1\n1,1,0\n0,1,1\n", "unclear which columns"),
+        ("a,b,g,f\n0,0,0,1\n0,1,1,0\n1,0,1,1\n", "unclear which columns"),
+        ("a,b,s,c\n0,0,0,0\n0,1,1,0\n1,0,1,0\n1,0,0,1\n", "unclear which columns"),
+        (CSV.replace("1,1,1", "2,2,1"), "line 2: '2' in column 'a'"),
+        ("in,out\n00,0\n01,1\n10,1\n", "line 4: '10' .* one to a cell"),
         ("a,b,s,c\n,0,0,0\n0,1,1,0\n1,0,1,0\n1,1,0,1\n", "line 2: '' in column 'a'"),
         ("0\n1\n", "line 1: a row needs at least one input and one output"),
         ("0," * 33 + "0\n" + "0," * 32 + "1,1\n", "line 1: 33 inputs"),
@@ -220,6 +251,13 @@ def test_the_outputs_of_a_csv_file_are_found_or_given(read, text, outputs, expec
 def test_a_malformed_csv_file_names_its_line(read, text, cause):
     with pytest.raises(PylannError, match=cause):
         read("csv", text)
+
+
+def test_an_output_that_is_left_unnamed_does_not_pass_for_an_input(read):
+    adder = "a,b,sum,carry\n0,0,0,0\n0,1,1,0\n1,0,1,0\n1,1,0,1\n"
+    with pytest.raises(PylannError, match="'carry' follows from the inputs"):
+        read("csv", adder, outputs="sum")
+    assert spelled(read("csv", adder, outputs=1)) == ["0--0-01-"]
 
 
 def written(suffix, columns, order):
