@@ -1,0 +1,172 @@
+"""The result of a sweep, and its summaries."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pylann.boolean.sweeps.settings import Architecture, Settings, as_architecture, label
+from pylann.errors import PylannError
+from pylann.files import FilePath, write_csv
+
+MEASURES = ("generalization", "best_epoch", "train_error", "learned_complexity")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A paired t-test of two architectures' generalisation, with one pair for each function."""
+
+    difference: float
+    standard_error: float
+    p_value: float
+    functions: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SweepResult:
+    """Every run of a sweep. The first four arrays are (architectures, functions, repeats).
+
+    Attributes:
+        generalization: the share of test rows that the network of the best epoch gets right.
+        best_epoch: the first epoch, from 1, after which the validation error is least.
+        train_error: the mean squared error on the training rows after the last epoch.
+        learned_complexity: C of the function that the network of the best epoch computes.
+        mean_weights: for each architecture, (functions, repeats, layers): that network's mean
+            |weight| without the biases. The last layer is the output's.
+        target_complexity: (functions,), each function's C.
+        names: each function's name, if any has one.
+    """
+
+    generalization: np.ndarray
+    best_epoch: np.ndarray
+    train_error: np.ndarray
+    learned_complexity: np.ndarray
+    mean_weights: tuple[np.ndarray, ...]
+    target_complexity: np.ndarray
+    architectures: tuple[Architecture, ...]
+    inputs: int
+    names: tuple[str | None, ...] | None
+    settings: Settings
+
+    @property
+    def levels(self) -> np.ndarray:
+        """(functions,): each C to the nearest 0.1, a half going up."""
+        return np.floor(10 * self.target_complexity + 0.5 + 1e-12) / 10
+
+    def index(self, architecture: Any) -> int:
+        """The place in the arrays of an architecture such as 5, (250, 10) or "250-10"."""
+        hidden = as_architecture(architecture)
+        if hidden not in self.architectures:
+            known = ", ".join(map(label, self.architectures))
+            raise PylannError(f"this sweep has no architecture {label(hidden)}, only {known}")
+        return self.architectures.index(hidden)
+
+    def by_architecture(self) -> list[dict[str, Any]]:
+        """For each architecture, each measure's mean and, with "_se", its standard error.
+
+        The error is that of a mean over functions, each first averaged over its repeats. With a
+        single function it is that of the mean over its repeats.
+        """
+        return [self._summary(index, slice(None)) for index in range(len(self.architectures))]
+
+    def by_level(self) -> list[dict[str, Any]]:
+        """As `by_architecture`, for each level of complexity that has functions."""
+        levels = self.levels
+        return [
+            self._summary(index, levels == level, level=level)
+            for index in range(len(self.architectures))
+            for level in np.unique(levels[~np.isnan(levels)]).tolist()
+        ]
+
+    def _summary(self, index: int, chosen: Any, **group: float) -> dict[str, Any]:
+        summary = {"architecture": label(self.architectures[index]), **group}
+        summary["functions"] = len(self.target_complexity[chosen])
+        for name in MEASURES:
+            summary[name], summary[f"{name}_se"], _ = _estimate(getattr(self, name)[index][chosen])
+        return summary
+
+    def compare(self, first: Any, second: Any, where: np.ndarray | None = None) -> Comparison:
+        """How much better `first` generalises than `second`, on the same splits.
+
+        `where` chooses functions, as in `result.levels >= 0.6`. The test is two-sided.
+        """
+        from scipy.special import stdtr
+
+        gains = self.generalization[self.index(first)] - self.generalization[self.index(second)]
+        if where is not None:
+            where = np.asarray(where)
+            if where.dtype != bool or where.shape != (len(gains),) or not where.any():
+                raise PylannError(f"where must be {len(gains)} booleans, not all of them False")
+            gains = gains[where]
+        mean, error, count = _estimate(gains)
+        t = abs(mean) / error if error else (math.inf if mean else 0)
+        return Comparison(mean, error, float(2 * stdtr(count - 1, -t)), len(gains))
+
+    def to_csv(self, path: FilePath) -> None:
+        """Write one row for each run."""
+        header = list(next(self._blocks()))
+        columns = ((column.tolist() for column in block.values()) for block in self._blocks())
+        rows = (row for block in columns for row in zip(*block, strict=True))
+        write_csv(path, header, ([None if cell != cell else cell for cell in row] for row in rows))
+
+    def to_dataframe(self) -> Any:
+        """A pandas DataFrame with one row for each run."""
+        try:
+            import pandas
+        except ModuleNotFoundError as error:
+            raise PylannError("a DataFrame needs pandas: run pip install pandas") from error
+        return pandas.concat(map(pandas.DataFrame, self._blocks()), ignore_index=True)
+
+    def _blocks(self) -> Iterator[dict[str, np.ndarray]]:
+        """The table of runs as columns, some rows at a time."""
+        _, count, repeats = self.generalization.shape
+        layers = max(map(len, self.architectures)) + 1
+        levels, names = self.levels, np.array(self.names, object)
+        for index, hidden in enumerate(self.architectures):
+            for first in range(0, count * repeats, 2**15):
+                runs = np.arange(first, min(first + 2**15, count * repeats))
+                function, repeat = np.divmod(runs, repeats)
+                weights = np.full((layers, len(runs)), np.nan)
+                weights[: len(hidden) + 1] = self.mean_weights[index][function, repeat].T
+                yield {
+                    "architecture": np.full(len(runs), label(hidden)),
+                    "function": function,
+                    **({} if self.names is None else {"name": names[function]}),
+                    "repeat": repeat,
+                    "target_complexity": self.target_complexity[function],
+                    "level": levels[function],
+                    **{name: getattr(self, name)[index][function, repeat] for name in MEASURES},
+                    **{f"mean_weight_{layer}": row for layer, row in enumerate(weights, 1)},
+                }
+
+    def __repr__(self) -> str:
+        _, count, repeats = self.generalization.shape
+        width = max(len("architecture"), *(len(label(hidden)) for hidden in self.architectures))
+        lines = [
+            f"{count:,} function{'s' * (count != 1)} of {self.inputs} inputs, "
+            f"{repeats:,} repeat{'s' * (repeats != 1)}, {self.settings.epochs:,} epochs",
+            f"{'architecture':{width}}  generalisation   best epoch  training error  learned C",
+        ]
+        for row in self.by_architecture():
+            lines.append(
+                f"{row['architecture']:{width}}  {spread(row, 'generalization'):15}  "
+                f"{row['best_epoch']:<10.0f}  {row['train_error']:<14.4f}  "
+                f"{row['learned_complexity']:.3f}"
+            )
+        return "\n".join(lines)
+
+
+def spread(summary: dict[str, Any], measure: str) -> str:
+    """A measure as "mean ± standard error", or the mean alone if it is of one run."""
+    mean, error = summary[measure], summary[f"{measure}_se"]
+    return f"{mean:.3f}" if math.isnan(error) else f"{mean:.3f} ± {error:.3f}"
+
+
+def _estimate(values: np.ndarray) -> tuple[float, float, int]:
+    """The mean of (functions, repeats), its standard error, and the samples behind that."""
+    samples = values.mean(axis=1) if len(values) > 1 else values[0]
+    count = len(samples)
+    error = samples.std(ddof=1) / math.sqrt(count) if count > 1 else math.nan
+    return float(samples.mean()), float(error), count

@@ -1,0 +1,39 @@
+"""The plot of an architecture sweep."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from pylann.plot.canvas import axes_or_new
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from pylann.boolean import SweepResult
+
+_MARKERS = "os^vD<>"
+
+
+def generalization(
+    result: "SweepResult", architectures: Iterable[Any] | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """Generalisation at each level of complexity, with standard errors, for each architecture."""
+    names = [summary["architecture"] for summary in result.by_architecture()]
+    if architectures is not None:
+        names = [names[result.index(architecture)] for architecture in architectures]
+    summaries = result.by_level()
+    ax = axes_or_new(ax)
+    for number, name in enumerate(names):
+        points = [summary for summary in summaries if summary["architecture"] == name]
+        ax.errorbar(
+            [point["level"] for point in points],
+            [point["generalization"] for point in points],
+            [point["generalization_se"] for point in points],
+            label=f"{result.inputs}-{name}-1",
+            marker=_MARKERS[number % len(_MARKERS)],
+            markersize=4,
+            linewidth=1.2,
+            capsize=2,
+        )
+    ax.set(xlabel="complexity C", ylabel="generalisation (test accuracy)")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
