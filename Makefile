@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := pyproject.toml setup.py $(shell find csrc -type f)
 
-.PHONY: demo test lint bench bench-quick sanitize portability install-check
+.PHONY: demo test lint bench bench-quick sanitize portability install-check cuda-report gpu-check
 
 demo: .venv-demo/installed
 	.venv-demo/bin/pylann demo
@@ -29,6 +29,13 @@ sanitize: .venv/installed
 
 portability: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" tools/portability
+
+cuda-report:
+	$(PYTHON) csrc/cuda/toolkit.py
+
+# This one runs on the Python that is there, because a GPU machine may have no network.
+gpu-check:
+	PYTHON=$(PYTHON) tools/gpu-check
 
 install-check:
 	PYTHON=$(PYTHON) tools/install-check

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -19,7 +20,7 @@ class Activation:
     """A function φ, with what the LANN method needs to know of it.
 
     Attributes:
-        function: φ, for an array of at least one dimension. It keeps the type of float.
+        function: φ, for an array or tensor of at least one dimension. It keeps the type of float.
         slope: φ′, from the left where there is a kink.
         inflections: where the curvature changes sign, apart from 0.
         kinks: the breakpoints of a φ that is piecewise linear already; None for a curve.
@@ -45,7 +46,23 @@ class Activation:
         return f"{self.kind}({', '.join(map(repr, self.parameters))})"
 
 
+def library_of(z: Any) -> Any:
+    """torch for a tensor, which is what the CUDA back end computes on; otherwise NumPy."""
+    torch = sys.modules.get("torch")
+    return torch if torch is not None and isinstance(z, torch.Tensor) else np
+
+
+def _exp(z: Any) -> Any:
+    return library_of(z).exp(z)
+
+
+def _tanh(z: Any) -> Any:
+    return library_of(z).tanh(z)
+
+
 def _sigmoid(z: Any) -> Any:
+    if library_of(z) is not np:
+        return z.sigmoid()
     result = -z
     with np.errstate(over="ignore"):
         np.exp(result, out=result)
@@ -54,15 +71,17 @@ def _sigmoid(z: Any) -> Any:
 
 
 def _sigmoid_slope(z: Any) -> Any:
-    small = np.exp(-abs(z))
+    small = _exp(-abs(z))
     return small / (1 + small) ** 2
 
 
 def _step(z: Any, at: float = 0.0) -> Any:
-    return (z > at).astype(z.dtype)
+    return (z > at).astype(z.dtype) if library_of(z) is np else (z > at).to(z.dtype)
 
 
 def _normal_cdf(z: Any) -> Any:
+    if (library := library_of(z)) is not np:
+        return library.special.ndtr(z)
     from scipy.special import ndtr
 
     return ndtr(z)
@@ -71,17 +90,17 @@ def _normal_cdf(z: Any) -> Any:
 def _softplus(beta: float = 1.0) -> Activation:
     if beta <= 0:
         raise PylannError(f"softplus needs a beta above 0, not {beta}")
-    return Activation(
-        lambda z: np.maximum(z, 0) + np.log(1 + np.exp(-beta * abs(z))) / beta,
-        lambda z: _sigmoid(beta * z),
-        squash=beta / 2,
-    )
+
+    def softplus(z: Any) -> Any:
+        return z.clip(min=0) + library_of(z).log(1 + _exp(-beta * abs(z))) / beta
+
+    return Activation(softplus, lambda z: _sigmoid(beta * z), squash=beta / 2)
 
 
 def _elu(alpha: float = 1.0) -> Activation:
     return Activation(
-        lambda z: np.maximum(z, 0) + alpha * (np.exp(np.minimum(z, 0)) - 1),
-        lambda z: np.where(z > 0, 1, alpha * np.exp(np.minimum(z, 0))),
+        lambda z: z.clip(min=0) + alpha * (_exp(z.clip(max=0)) - 1),
+        lambda z: library_of(z).where(z > 0, 1, alpha * _exp(z.clip(max=0))),
     )
 
 
@@ -97,7 +116,7 @@ def _silu() -> Activation:
 def _gelu() -> Activation:
     return Activation(
         lambda z: z * _normal_cdf(z),
-        lambda z: _normal_cdf(z) + z * np.exp(-z * z / 2) / math.sqrt(2 * math.pi),
+        lambda z: _normal_cdf(z) + z * _exp(-z * z / 2) / math.sqrt(2 * math.pi),
         inflections=(-math.sqrt(2), math.sqrt(2)),
     )
 
@@ -119,7 +138,7 @@ def _gelu_tanh() -> Activation:
 
 def _leaky_relu(slope: float = 0.01) -> Activation:
     return Activation(
-        lambda z: np.maximum(z, 0) + slope * np.minimum(z, 0),
+        lambda z: z.clip(min=0) + slope * z.clip(max=0),
         lambda z: _step(z) + slope * (1 - _step(z)),
         kinks=(0.0,),
     )
@@ -129,7 +148,7 @@ def _hardtanh(low: float = -1.0, high: float = 1.0) -> Activation:
     if low >= high:
         raise PylannError(f"hardtanh needs its low end below its high end, not {low} and {high}")
     return Activation(
-        lambda z: np.clip(z, low, high),
+        lambda z: z.clip(low, high),
         lambda z: _step(z, low) - _step(z, high),
         kinks=(low, high),
     )
@@ -137,7 +156,7 @@ def _hardtanh(low: float = -1.0, high: float = 1.0) -> Activation:
 
 _TABLE: dict[str, Callable[..., Activation]] = {
     "tanh": lambda: Activation(
-        np.tanh, lambda z: 4 * _sigmoid_slope(2 * z), squash=1.0, output_range=(-1.0, 1.0)
+        _tanh, lambda z: 4 * _sigmoid_slope(2 * z), squash=1.0, output_range=(-1.0, 1.0)
     ),
     "sigmoid": lambda: Activation(_sigmoid, _sigmoid_slope, output_range=(0.0, 1.0)),
     "softplus": _softplus,
@@ -145,7 +164,7 @@ _TABLE: dict[str, Callable[..., Activation]] = {
     "silu": _silu,
     "gelu": _gelu,
     "gelu_tanh": _gelu_tanh,
-    "relu": lambda: Activation(lambda z: np.maximum(z, 0), _step, kinks=(0.0,)),
+    "relu": lambda: Activation(lambda z: z.clip(min=0), _step, kinks=(0.0,)),
     "leaky_relu": _leaky_relu,
     "hardtanh": _hardtanh,
 }

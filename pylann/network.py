@@ -120,6 +120,8 @@ def real_array(values: Any, what: str) -> np.ndarray:
     if torch is not None and isinstance(values, torch.Tensor):
         values = values.detach().cpu()
         values = values.float() if values.dtype == torch.bfloat16 else values
+    elif is_cupy(values):
+        values = values.get()
     if "numpy.ma" in sys.modules and np.ma.is_masked(values):
         raise PylannError(f"{what} has masked values: fill or drop them")
     try:
@@ -131,6 +133,12 @@ def real_array(values: Any, what: str) -> np.ndarray:
     if array.dtype.kind not in "biuf":
         raise PylannError(f"{what} must hold real numbers, not {array.dtype}")
     return array
+
+
+def is_cupy(values: Any) -> bool:
+    """Whether `values` is an array of CuPy's, which NumPy is not allowed to convert."""
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(values, cupy.ndarray)
 
 
 def is_lone_row(x: Any, inputs: int) -> bool:

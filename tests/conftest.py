@@ -1,11 +1,15 @@
 """Fixtures for every test: each back end in turn, the command, and optional outside files."""
 
 import os
+import shutil
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from pylann import kernels
+from pylann.kernels import cuda
 
 try:
     from hypothesis import HealthCheck, settings
@@ -23,12 +27,35 @@ else:
     settings.load_profile("seeded")
 
 
-@pytest.fixture(params=[*(f"cpp-{name}" for name in kernels.instruction_sets()), "numba"])
+CPU_BACKENDS = [*(f"cpp-{name}" for name in kernels.instruction_sets()), "numba"]
+CUDA_BACKENDS = ["cuda-gpu", "cuda-emulated"]
+
+
+@pytest.fixture(params=[*CPU_BACKENDS, *CUDA_BACKENDS])
 def backend(request, monkeypatch):
-    """The name of each back end, and "cpp" once for each instruction set of this processor."""
-    name, _, instruction_set = request.param.partition("-")
-    if instruction_set:
-        monkeypatch.setenv("PYLANN_ISA", instruction_set)
+    """The name of each back end: "cpp" for each instruction set, "cuda" on a GPU and emulated."""
+    return _prepared(request.param, monkeypatch, skip_long=True)
+
+
+@pytest.fixture(params=CUDA_BACKENDS)
+def gpu(request, monkeypatch):
+    """The arrays of the cuda back end, on a GPU and emulated."""
+    return kernels.select(_prepared(request.param, monkeypatch, skip_long=False)).arrays
+
+
+def _prepared(setting, monkeypatch, skip_long):
+    name, _, kind = setting.partition("-")
+    if name == "cpp":
+        monkeypatch.setenv("PYLANN_ISA", kind)
+    elif kind == "gpu" and (problem := cuda.obstacle()):
+        pytest.skip(f"no CUDA: {problem}")
+    elif kind == "emulated":
+        if sys.platform != "linux" or not (shutil.which("g++") and find_spec("torch")):
+            pytest.skip("the emulator needs Linux, g++ and torch")
+        from tests.cuda import emulation
+
+        emulation.set_budget(emulation.BUDGET if skip_long else 2**62)
+        monkeypatch.setattr(cuda, "current_gpu", emulation.EmulatedGpu)
     return name
 
 

@@ -9,9 +9,6 @@ namespace pylann::bindings {
 
 namespace {
 
-using cpu::Matrix;
-using cpu::Size;
-
 // Indices inside the kernels are 32-bit, and bin numbers pass through float32.
 constexpr Size most_bins = 1 << 24;
 

@@ -13,6 +13,17 @@ constexpr int max_inputs = 32;
 // The low bits of a row's number that pick its bit within 64.
 constexpr int word_inputs = 6;
 
+// A kernel's `start` and `stop` are multiples of this, or else span the table.
+constexpr std::int64_t range_words = 512;
+
+struct Tables {
+    const std::uint64_t* values;  // (functions, words)
+    const std::uint64_t* care;    // The same shape, or null where every row is known.
+    std::int64_t functions;
+    std::int64_t words;  // 2^inputs / 64, and at least 1.
+    int inputs;
+};
+
 // Every row's neighbour across bit `Bit` of the row's number, for a bit below `word_inputs`.
 template <int Bit, class Word>
 PYLANN_SHARED Word across(Word rows) {

@@ -1,23 +1,13 @@
 // The LANN kernels. pylann/kernels/protocol/lann.py gives each one's shapes and equation.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "common/density.hpp"
+#include "common/matrix.hpp"
 #include "common/tangent.hpp"
 
 namespace pylann::cpu {
-
-using Size = std::ptrdiff_t;
-
-template <class T>
-struct Matrix {
-    T* data;
-    Size rows, columns;
-
-    T* operator[](Size row) const { return data + row * columns; }
-};
 
 template <class T>
 void summarize_columns(Matrix<const T> samples, Size first, Matrix<double> summary);

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from pylann.boolean.batch import Batch, as_batch
+from pylann.boolean.resident import resident_batch
 from pylann.boolean.spectrum import pairs_by_distance
 from pylann.errors import whole_number
-from pylann.kernels import Kernels, run_tasks, select, thread_count
+from pylann.kernels import Backend, run_tasks, select, thread_count
 
 # Words in one task: about a millisecond of work.
 _TASK_WORDS = 2**17
+# Words in one launch on a GPU: those of the largest table.
+_LAUNCH_WORDS = 2**26
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,17 @@ def complexity(
     >>> complexity([[0, 1, 1, 0], [0, 0, 0, 1]]).c2
     array([0. , 0.5])
     """
-    kernels = select(backend).kernels
-    return _complexity(kernels, as_batch(table, axis, threads), threads)
+    chosen = select(backend)
+    return _complexity(chosen, _batch_for(chosen, table, axis, threads), threads)
 
 
-def _complexity(kernels: Kernels, batch: Batch, threads: int | None) -> Complexity:
-    twice = _count(kernels.count_pairs, batch, 2, threads)
+def _batch_for(backend: Backend, table: Any, axis: int, threads: int | None) -> Batch:
+    resident = resident_batch(backend.arrays, table, axis) if backend.arrays.queued else None
+    return resident or as_batch(table, axis, threads)
+
+
+def _complexity(backend: Backend, batch: Batch, threads: int | None) -> Complexity:
+    twice = _count(backend, backend.kernels.count_pairs, batch, 2, threads)
     if batch.shape:
         twice >>= 1
         differing1, differing2, known1, known2 = np.moveaxis(twice.reshape(*batch.shape, 4), -1, 0)
@@ -86,13 +94,14 @@ def sensitivity(
     several = np.iterable(distance)
     wanted: Any = distance if several else [distance]
     distances = [whole_number(d, "distance", 1) for d in wanted]
-    kernels = select(backend).kernels
-    batch = as_batch(table, axis, threads)
+    selected = select(backend)
+    batch = _batch_for(selected, table, axis, threads)
     if any(2 < d <= batch.inputs for d in distances):
-        differing, known = pairs_by_distance(batch, thread_count(threads))
+        on_host = batch._replace(words=selected.arrays.get(batch.words).view(np.uint64))
+        differing, known = pairs_by_distance(on_host, thread_count(threads))
         shares = _share(differing, known).T.reshape(batch.inputs, *batch.shape)
     else:
-        measured = _complexity(kernels, batch, threads)
+        measured = _complexity(selected, batch, threads)
         shares = [measured.c1, measured.c2]
     chosen = np.zeros((*batch.shape, len(distances)))
     for index, d in enumerate(distances):
@@ -111,9 +120,9 @@ def activities(
     >>> activities([0, 0, 0, 1, 0, 0, 1, 1])
     array([0.25, 0.75, 0.25])
     """
-    kernel = select(backend).kernels.count_flips
-    batch = as_batch(table, axis, threads)
-    counts = _count(kernel, batch, batch.inputs, threads)
+    chosen = select(backend)
+    batch = _batch_for(chosen, table, axis, threads)
+    counts = _count(chosen, chosen.kernels.count_flips, batch, batch.inputs, threads)
     return _share(counts[:, 0], counts[:, 1]).reshape(*batch.shape, batch.inputs)
 
 
@@ -127,17 +136,18 @@ def _share(differing: Any, known: Any) -> Any:
 
 
 def _count(
-    kernel: Callable[..., None], batch: Batch, terms: int, threads: int | None
+    backend: Backend, kernel: Callable[..., None], batch: Batch, terms: int, threads: int | None
 ) -> np.ndarray:
     """A kernel's (functions, 2, terms) counts. A task is several tables, or a part of one."""
     values, care, inputs, _ = batch
     functions, words = values.shape
-    if values.size <= _TASK_WORDS and threads is None:
+    if functions * words <= _TASK_WORDS and threads is None:
         counts = np.empty((functions, 2, terms), np.int64)
         kernel(values, care, inputs, 0, words, counts)
         return counts
-    span = min(words, _TASK_WORDS)
-    height, parts = _TASK_WORDS // span, words // span
+    task_words = _LAUNCH_WORDS if backend.arrays.queued else _TASK_WORDS
+    span = min(words, task_words)
+    height, parts = task_words // span, words // span
     partial = np.empty((parts, functions, 2, terms), np.int64)
 
     def count(task: int, worker: int) -> None:
@@ -146,5 +156,5 @@ def _count(
         cared = None if care is None else care[chosen]
         kernel(values[chosen], cared, inputs, part * span, (part + 1) * span, partial[part, chosen])
 
-    run_tasks(count, -(-functions // height) * parts, thread_count(threads))
+    run_tasks(count, -(-functions // height) * parts, backend.arrays.threads(thread_count(threads)))
     return partial[0] if parts == 1 else partial.sum(axis=0)

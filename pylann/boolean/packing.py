@@ -8,6 +8,7 @@ import numpy as np
 
 from pylann.errors import PylannError
 from pylann.kernels import run_tasks, thread_count
+from pylann.network import is_cupy
 from pylann.readers import bits
 
 # Values checked and packed at a time: few enough to stay in cache between the two.
@@ -45,6 +46,8 @@ def _from_python(values: Any, what: str) -> np.ndarray:
         return _from_digits(values.strip(), what)
     if hasattr(values, "detach"):
         values = values.detach().cpu()
+    elif is_cupy(values):
+        values = values.get()
     if isinstance(values, Sized) and not hasattr(values, "shape"):
         bits.require_measurable((len(values) - 1).bit_length())
     try:

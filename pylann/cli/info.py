@@ -5,6 +5,7 @@ import click
 from pylann import kernels
 from pylann.cli.options import json_option
 from pylann.cli.output import print_json, print_table
+from pylann.kernels import cuda
 from pylann.version import __version__
 
 
@@ -17,6 +18,7 @@ def command(as_json: bool) -> None:
         "version": __version__,
         "backend": chosen.name,
         "backends": kernels.backends(),
+        "cuda": cuda.obstacle() or "usable",
         "instruction_set": chosen.instruction_set,
         "instruction_sets": list(kernels.instruction_sets()),
         "threads": kernels.thread_count(),

@@ -2,13 +2,15 @@
 
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import cast
 
 from pylann.errors import PylannError
+from pylann.kernels import cuda
+from pylann.kernels.arrays import Arrays
 from pylann.kernels.protocol import Kernels
 
 _NO_CPP = "pylann was installed without a C++ compiler (GCC or Clang)"
@@ -16,11 +18,12 @@ _NO_CPP = "pylann was installed without a C++ compiler (GCC or Clang)"
 
 @dataclass(frozen=True)
 class Backend:
-    """A set of kernels, with the names that a result records."""
+    """A set of kernels, the arrays that they work on, and the names that a result records."""
 
     name: str
     instruction_set: str
     kernels: Kernels
+    arrays: Arrays = field(default_factory=Arrays)
 
 
 @cache
@@ -33,22 +36,29 @@ def instruction_sets() -> tuple[str, ...]:
 
 
 def backends() -> list[str]:
-    """The back ends that can run here, fastest first."""
-    return ["cpp", "numba"] if instruction_sets() else ["numba"]
+    """The back ends that can run here: any of "cuda", "cpp" and "numba"."""
+    usable = {"cuda": cuda.obstacle() is None, "cpp": instruction_sets(), "numba": True}
+    return [name for name in usable if usable[name]]
 
 
 def select(backend: str = "auto") -> Backend:
-    """The named back end. The variable PYLANN_ISA forces an instruction set on "cpp"."""
+    """The named back end. The variable PYLANN_ISA forces an instruction set on "cpp".
+
+    "auto" never gives "cuda", whose kernels have yet to be run on a GPU.
+    """
     if backend not in ("auto", "cuda", "cpp", "numba"):
         raise PylannError(f"unknown back end {backend!r}: choose auto, cuda, cpp or numba")
+    if backend == "cuda":
+        gpu = cuda.current_gpu()
+        from pylann.kernels.cuda.launches import CudaKernels
+
+        return Backend("cuda", gpu.architecture, cast(Kernels, CudaKernels(gpu)), gpu)
     return _load(backend, os.environ.get("PYLANN_ISA"))
 
 
 @cache
 def _load(backend: str, forced: str | None) -> Backend:
     usable = instruction_sets()
-    if backend == "cuda":
-        raise PylannError("the cuda back end is not part of this installation")
     if backend == "cpp" and not usable:
         raise PylannError(f"the cpp back end is missing: {_NO_CPP}; install one and reinstall")
     if backend == "auto" and not usable:

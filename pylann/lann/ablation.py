@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pylann.errors import PylannError, whole_number
+from pylann.kernels import Array
 from pylann.lann.evaluation import open_passes
 from pylann.lann.passes import Passes
 from pylann.lann.sampling import share, whole_part
@@ -87,23 +88,23 @@ def ablation(
 
 def _flipped(passes: Passes, layer: int, kept: np.ndarray) -> np.ndarray:
     """For each row of `kept`, a mask of the layer's neurons: the share of labels that change."""
-    hidden = len(passes.activations)
+    hidden, masks = len(passes.activations), passes.arrays.put(kept)
 
-    def run_chunk(index: int, worker: int) -> list[int]:
+    def run_chunk(index: int, worker: int) -> Array:
         chunk, intact = passes.chunk(index), []
         z = passes.first_layer(chunk)
         passes.require_finite(chunk, 0, z)
         labels = _labels(passes.exact(z, worker, lambda _, z, outputs: intact.append(outputs)))
         counts = []
-        for mask in kept:
+        for mask in masks:
             z = passes.affine(layer + 1, intact[layer] * mask[:, np.newaxis], None)
             for later in range(layer + 1, hidden):
                 z = passes.affine(later + 1, passes.activations[later].function(z), None)
-            counts.append(int((_labels(z) != labels).sum()))
-        return counts
+            counts.append((_labels(z) != labels).sum())
+        return passes.arrays.library.stack(counts)
 
-    return np.sum(passes.run(run_chunk, passes.chunks), axis=0) / len(passes.rows)
+    return passes.arrays.get(sum(passes.run(run_chunk, passes.chunks))) / len(passes.rows)
 
 
-def _labels(outputs: np.ndarray) -> np.ndarray:
+def _labels(outputs: Array) -> Array:
     return outputs.argmax(axis=0) if len(outputs) > 1 else outputs[0] > 0

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pylann.activations import Activation
+from pylann.activations import Activation, library_of
+from pylann.kernels import Array
 from pylann.lann.evaluation import open_passes
 from pylann.lann.passes import Passes
 from pylann.network import Network
@@ -14,13 +15,14 @@ from pylann.network import Network
 RowSum = Callable[[Activation, np.ndarray, np.ndarray], np.ndarray]
 
 
-def slope_sums(activation: Activation, z: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def slope_sums(activation: Activation, z: Array, outputs: Array) -> Array:
     """Σ |φ′(z)|, for Eq. 16 and 24."""
     if activation.output_range is None:
         return abs(activation.slope(z)).sum(axis=1)
     # The slope of a stretched tanh follows from its output, which saves an exponential.
     low, high = activation.output_range
-    return np.vecdot(outputs - low, high - outputs) * (2 * activation.squash / (high - low))
+    products = library_of(z).linalg.vecdot(outputs - low, high - outputs)
+    return products * (2 * activation.squash / (high - low))
 
 
 def excursion_sums(activation: Activation, z: np.ndarray, outputs: np.ndarray) -> np.ndarray:
@@ -46,7 +48,7 @@ def neuron_means(network: Network, data: Any, row_sum: RowSum) -> list[np.ndarra
         return row_means(passes, run_chunk)
 
 
-def row_means(passes: Passes, run_chunk: Callable[[int, int], list[np.ndarray]]) -> list[Any]:
+def row_means(passes: Passes, run_chunk: Callable[[int, int], list[Array]]) -> list[Any]:
     """Means over all rows, from a task that gives several arrays of sums over one chunk."""
-    by_array = zip(*passes.run(run_chunk, passes.chunks), strict=True)
+    by_array = zip(*passes.run_then(run_chunk, lambda _, *sums: sums, passes.chunks), strict=True)
     return [np.sum(sums, axis=0, dtype=np.float64) / len(passes.rows) for sums in by_array]

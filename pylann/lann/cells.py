@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pylann.activations import Activation
-from pylann.kernels import Kernels
+from pylann.activations import Activation, library_of
+from pylann.kernels import Array, Kernels
 from pylann.kernels.protocol.lann import OFFSET_STEPS, TAIL_GROWTH
 from pylann.lann.density import silverman_bandwidth
 
@@ -60,13 +60,11 @@ class Grid:
         """The |z| at which the end cells begin."""
         return math.atanh(1 - 2 / self.size) / self.activation.squash
 
-    def add_samples(
-        self, kernels: Kernels, z: np.ndarray, outputs: np.ndarray, packed: np.ndarray
-    ) -> float:
+    def add_samples(self, kernels: Kernels, z: Array, outputs: Array, packed: Array) -> float:
         """Bin a chunk of a layer into `packed`, and return its largest |z|."""
         low, high = self.activation.output_range or (-1.0, 1.0)
         if self.activation.output_range is None:
-            outputs = np.tanh(self.activation.squash * z)
+            outputs = library_of(z).tanh(self.activation.squash * z)
         scale = self.bins / (high - low)
         return kernels.bin_neurons(
             z, outputs, low, scale, self.bins, self.bins_per_cell, self.tail_edge, packed

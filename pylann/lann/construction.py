@@ -9,10 +9,11 @@ import numpy as np
 
 from pylann.activations import activation_named
 from pylann.errors import PylannError, positive_number, whole_number
-from pylann.kernels import select, single_threaded_blas, thread_count
+from pylann.kernels import select, thread_count
 from pylann.lann.cells import LEAST_GRID_SIZE, MOST_GRID_SIZE, Grid, Histogram
 from pylann.lann.meter import Meter, output_spreads, relative_units
 from pylann.lann.passes import Passes
+from pylann.lann.resident import kept_in_place
 from pylann.lann.result import LANN
 from pylann.lann.schedule import KeptExactly, Refinements, Schedule
 from pylann.lann.sensitivity import sensitivities
@@ -156,7 +157,8 @@ def start_build(
     grids = [Grid(activation_named(name), grid_size) for name in network.activations]
     histogram_bytes = 8 * neurons * grids[0].histogram_width if grids else 0
 
-    with open_rows(data, network, memory) as rows, single_threaded_blas():
+    data = kept_in_place(data, network, chosen.arrays)
+    with open_rows(data, network, memory) as rows, chosen.arrays.in_use():
         passes = Passes(network, rows, chosen, threads, memory, histogram_bytes)
         with progress_bar("Running the network", len(rows), "rows", progress) as advance:
             found = survey(passes, grids, advance)
@@ -178,7 +180,7 @@ def _refinements(
             continue
         points, weights = grid.points(histogram.tails), _cell_weights(passes, grid, histogram)
         if effects is None:
-            yield Tangents(passes.kernels, passes.threads, grid.activation, points, weights)
+            yield Tangents(passes.backend, passes.threads, grid.activation, points, weights)
         else:
             from pylann.lann.fitted import Fits, sharpened  # Only these need Numba.
 
@@ -188,7 +190,7 @@ def _refinements(
 
 def _cell_weights(passes: Passes, grid: Grid, histogram: Histogram) -> np.ndarray:
     neurons, bins = histogram.counts.shape
-    size = max(1, _TASK_BINS // bins)
+    size = max(1, _TASK_BINS * passes.arrays.scale // bins)
 
     def weigh(index: int, worker: int) -> np.ndarray:
         return grid.weights(passes.kernels, histogram[index * size : (index + 1) * size])

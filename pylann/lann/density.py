@@ -1,12 +1,14 @@
 """Gaussian kernel density estimates."""
 
 import math
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pylann.errors import PylannError
-from pylann.kernels import Kernels, run_tasks, select, thread_count
+from pylann.kernels import Array, Backend, run_tasks, select, thread_count
 from pylann.kernels.protocol.lann import COUNT_SHIFT, MAX_BINNED_ROWS, OFFSET_STEPS
 from pylann.network import real_array
 
@@ -55,30 +57,42 @@ def kde(
     >>> kde([0.0], [0.0, 1.0], bandwidth=1).round(4)
     array([0.3989, 0.242 ])
     """
-    given = real_array(samples, "the samples")
-    if given.ndim not in (1, 2) or given.size == 0:
+    chosen = select(backend)
+    arrays, threads = chosen.arrays, chosen.arrays.threads(thread_count(threads))
+    resident = arrays.resident(samples)
+    given: Array = real_array(samples, "the samples") if resident is None else resident
+    if given.ndim not in (1, 2) or 0 in given.shape:
         raise PylannError(f"the samples must be (n,) or (n, m) and not empty, not {given.shape}")
     at = np.atleast_1d(real_array(points, "the points")).astype(np.float64)
     if at.ndim != 1 or not np.isfinite(at).all():
         raise PylannError("the points must be a vector of finite numbers")
-    dtype = np.float32 if given.dtype.itemsize <= 2 or given.dtype == np.float32 else np.float64
+    single = given.itemsize <= 2 or given.dtype in (np.float32, arrays.library.float32)
+    dtype = np.float32 if single else np.float64
     table = given.reshape(len(given), -1)
     bandwidths = None if bandwidth is None else _checked_bandwidths(bandwidth, table.shape[1])
-    kernels, threads = select(backend).kernels, thread_count(threads)
     densities = np.empty((len(at), table.shape[1]))
-    in_place = table.dtype == dtype and table.flags.c_contiguous and table.flags.aligned
-    width = 1 if table.flags.f_contiguous else _TILE_COLUMNS
+    width = 1 if resident is None and table.flags.f_contiguous else _TILE_COLUMNS
     tiles = -(-table.shape[1] // width)
+    in_place = (
+        resident is None
+        and table.dtype == dtype
+        and table.flags.c_contiguous
+        and table.flags.aligned
+    )
+    # A GPU is sent no more than a tile's own columns.
+    in_place &= tiles == 1 or not arrays.queued
+    convert = partial(np.require, requirements="CA") if resident is None else arrays.put
 
     def estimate(index: int, worker: int) -> None:
         columns = slice(index * width, min((index + 1) * width, table.shape[1]))
-        values = table if in_place else np.array(table[:, columns], dtype, order="C")
-        tile = _Tile(kernels, values, columns, in_place, max(1, threads // tiles))
-        chosen = None if bandwidths is None else bandwidths[columns]
-        densities[:, columns] = tile.densities(at, chosen, exact).T
+        values = table if in_place else convert(table[:, columns], dtype)
+        tile = _Tile(chosen, values, columns, in_place, max(1, threads // tiles))
+        own = None if bandwidths is None else bandwidths[columns]
+        densities[:, columns] = tile.densities(at, own, exact).T
 
     if len(at):
-        run_tasks(estimate, tiles, threads)
+        with arrays.in_use() if arrays.queued else nullcontext():
+            run_tasks(estimate, tiles, threads)
     return densities.reshape(len(at), *given.shape[1:])
 
 
@@ -93,9 +107,10 @@ class _Tile:
     """A few columns of samples, which stay in cache between the two passes over them."""
 
     def __init__(
-        self, kernels: Kernels, values: np.ndarray, columns: slice, in_place: bool, threads: int
+        self, backend: Backend, values: Array, columns: slice, in_place: bool, threads: int
     ) -> None:
-        self.kernels, self.values, self.threads = kernels, values, threads
+        self.kernels, self.arrays = backend.kernels, backend.arrays
+        self.values, self.threads = values, threads
         self.number, self.width = columns.start, columns.stop - columns.start
         self.first = columns.start if in_place else 0
 
@@ -116,23 +131,24 @@ class _Tile:
         scale = _BINS_PER_BANDWIDTH / bandwidths
         bins = ((high - low) * scale).max() + 2
         if exact or bins > min(rows, _MOST_BINS):
-            centres = self.values[:, self.first : self.first + self.width].T.astype(np.float64, "C")
-            centres.sort()
-            centres -= low[:, np.newaxis]
-            centres /= bandwidths[:, np.newaxis]
-            weights = np.ones_like(centres)
+            centres = self.arrays.sorted_columns(
+                self.values[:, self.first : self.first + self.width]
+            )
+            centres -= self.arrays.put(low[:, np.newaxis])
+            centres /= self.arrays.put(bandwidths[:, np.newaxis])
+            weights = self.arrays.library.ones_like(centres)
         else:
             centres, weights = self._binned(low, scale, int(bins))
         targets = (points - low[:, np.newaxis]) / bandwidths[:, np.newaxis]
         sums = self._sums(centres, weights, targets, _EXACT_REACH if exact else _BINNED_REACH)
         return sums / (rows * math.sqrt(2 * math.pi) * bandwidths[:, np.newaxis])
 
-    def _blocks(self) -> list[tuple[np.ndarray, int]]:
+    def _blocks(self) -> list[tuple[Array, int]]:
         """Blocks of rows, each with how many of its rows are laid side by side as one.
 
         The kernels' lanes run across columns, so a narrow table is folded into a wider one.
         """
-        size = MAX_BINNED_ROWS // self.width
+        size = MAX_BINNED_ROWS // max(1, self.width // self.arrays.scale)
         fold = max(1, _TILE_COLUMNS // self.values.shape[1])
         whole = len(self.values) // fold * fold
         size = size // fold * fold
@@ -148,7 +164,8 @@ class _Tile:
             folded = block.reshape(len(block) // fold, -1)
             parts = np.empty((6, fold * self.width))
             self.kernels.summarize_columns(folded, self.first, parts[:4])
-            parts[4], parts[5] = folded[0, self.first : self.first + parts.shape[1]], len(folded)
+            parts[4] = self.arrays.get(folded[0, self.first : self.first + parts.shape[1]])
+            parts[5] = len(folded)
             return parts.reshape(6, fold, self.width)
 
         parts = np.concatenate(run_tasks(summarize, len(blocks), self.threads), axis=1)
@@ -161,7 +178,8 @@ class _Tile:
         return least.min(0), greatest.max(0), np.sqrt(scatter / max(len(self.values) - 1, 1))
 
     def _refuse(self) -> None:
-        bad = np.argwhere(~np.isfinite(self.values[:, self.first : self.first + self.width]))
+        values = self.arrays.get(self.values[:, self.first : self.first + self.width])
+        bad = np.argwhere(~np.isfinite(values))
         if len(bad):
             raise PylannError(f"row {bad[0, 0]} of the samples (counting from 0) is not finite")
         raise PylannError("the samples are too large to square: scale them down")
@@ -185,10 +203,8 @@ class _Tile:
         centres = np.arange(bins) + (offsets / np.maximum(counts, 1) + 0.5) / OFFSET_STEPS
         return centres / _BINS_PER_BANDWIDTH, counts
 
-    def _sums(
-        self, centres: np.ndarray, weights: np.ndarray, points: np.ndarray, reach: float
-    ) -> np.ndarray:
-        size = max(1, _TASK_TERMS // centres.size)
+    def _sums(self, centres: Array, weights: Array, points: np.ndarray, reach: float) -> np.ndarray:
+        size = max(1, _TASK_TERMS * self.arrays.scale // math.prod(centres.shape))
 
         def add_up(index: int, worker: int) -> np.ndarray:
             some = np.ascontiguousarray(points[:, index * size : (index + 1) * size])

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pylann.kernels import select, single_threaded_blas, thread_count
+from pylann.kernels import select, thread_count
 from pylann.lann.meter import Meter
 from pylann.lann.passes import Passes
 from pylann.lann.pieces import PieceTable, Versions
+from pylann.lann.resident import kept_in_place
 from pylann.network import Network, is_lone_row
 from pylann.readers.rows import DEFAULT_MEMORY, open_rows
 
@@ -19,8 +20,10 @@ def open_passes(
     network: Network, data: Any, backend: str = "auto", threads: int | None = None
 ) -> Iterator[Passes]:
     """Everything needed to run `network`, or a LANN of it, over `data`."""
-    with open_rows(data, network) as rows, single_threaded_blas():
-        yield Passes(network, rows, select(backend), thread_count(threads), DEFAULT_MEMORY)
+    chosen = select(backend)
+    data = kept_in_place(data, network, chosen.arrays)
+    with open_rows(data, network) as rows, chosen.arrays.in_use():
+        yield Passes(network, rows, chosen, thread_count(threads), DEFAULT_MEMORY)
 
 
 def like_input(by_row: np.ndarray, x: Any, network: Network) -> np.ndarray:
@@ -35,7 +38,7 @@ def outputs(
     """g(x), Eq. 5."""
     with open_passes(network, x, backend, threads) as passes:
         layers = passes.prepared([Versions.only(table) for table in tables])
-        result = np.empty((len(passes.rows), network.widths[-1]), network.dtype)
+        result = passes.arrays.empty((len(passes.rows), network.widths[-1]), network.dtype)
 
         def run_chunk(index: int, worker: int) -> None:
             chunk = passes.chunk(index)
@@ -44,7 +47,7 @@ def outputs(
             result[chunk] = passes.approximate(z, layers, slice(1), worker).T
 
         passes.run(run_chunk, passes.chunks)
-    return like_input(result, x, network)
+        return like_input(passes.arrays.get(result), x, network)
 
 
 def error(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pylann.errors import PylannError
+from pylann.kernels import Array
 from pylann.lann.passes import KeptValues, Passes
 from pylann.lann.pieces import Versions
 
@@ -40,22 +41,22 @@ class Meter:
         self.passes, self.rows = passes, len(passes.rows)
         self._targets, self._first_layer = targets, first_layer
         self._outputs = int(np.isfinite(units).sum())
-        self._scale = (1 / (units * self._outputs)).astype(passes.network.dtype)
+        self._scale = passes.arrays.put(1 / (units * self._outputs), passes.network.dtype)
 
     def measure(self, layers: Sequence[Versions], visit: RowVisitor | None = None) -> Measurement:
         """One version, on all rows. Each thread shows `visit` its chunks' errors, row by row."""
         passes, prepared = self.passes, self.passes.prepared(layers)
 
-        def run_chunk(index: int, worker: int) -> tuple[float, float]:
+        def run_chunk(index: int, worker: int) -> tuple[Array, Any]:
             z, targets = self._chunk(index, worker)
-            outputs = passes.approximate(z, prepared, slice(1), worker)
-            errors = np.empty((1, z.shape[1]), z.dtype)
-            largest = passes.kernels.row_errors(outputs, targets, self._scale, errors)
+            return self._errors(passes.approximate(z, prepared, slice(1), worker), targets)
+
+        def add_up(index: int, errors: np.ndarray, largest: Any) -> tuple[float, float]:
             if visit:
                 visit(passes.chunk(index), errors[0])
-            return errors.sum(dtype=np.float64), largest
+            return errors.sum(dtype=np.float64), float(largest)
 
-        totals, largest = zip(*passes.run(run_chunk, passes.chunks), strict=True)
+        totals, largest = zip(*passes.run_then(run_chunk, add_up, passes.chunks), strict=True)
         # An early version can overflow where the network does not.
         error = math.fsum(totals) / self.rows if np.isfinite(totals).all() else math.inf
         return Measurement(error, max(largest) * self._outputs)
@@ -68,20 +69,24 @@ class Meter:
         height = passes.columns // width
         parts = [slice(start, start + width) for start in range(0, len(rows), width)]
         inputs = passes.run(lambda part, worker: self._take(rows[parts[part]]), len(parts))
-        errors = np.empty((versions, len(rows)), passes.network.dtype)
+        errors = passes.arrays.empty((versions, len(rows)), passes.network.dtype)
 
         def run_block(index: int, worker: int) -> None:
             block, part = divmod(index, len(parts))
             steps, (z, targets) = slice(block * height, (block + 1) * height), inputs[part]
             outputs = passes.approximate(z, prepared, steps, worker)
-            found = np.empty((outputs.shape[1] // z.shape[1], z.shape[1]), z.dtype)
-            passes.kernels.row_errors(outputs, targets, self._scale, found)
-            errors[steps, parts[part]] = found
+            errors[steps, parts[part]] = self._errors(outputs, targets)[0]
 
         passes.run(run_block, -(-versions // height) * len(parts))
-        return errors
+        return passes.arrays.get(errors)
 
-    def _chunk(self, index: int, worker: int) -> tuple[np.ndarray, np.ndarray]:
+    def _errors(self, outputs: Array, targets: Array) -> tuple[Array, Any]:
+        """(versions, rows): each row's error; and the largest term of any."""
+        passes, rows = self.passes, targets.shape[1]
+        errors = passes.arrays.empty((outputs.shape[1] // rows, rows), passes.network.dtype)
+        return errors, passes.kernels.row_errors(outputs, targets, self._scale, errors)
+
+    def _chunk(self, index: int, worker: int) -> tuple[Array, Array]:
         passes, chunk = self.passes, self.passes.chunk(index)
         if self._first_layer and index < self._first_layer.chunks:
             z = self._first_layer.chunk(index)
@@ -90,11 +95,12 @@ class Meter:
         if self._targets:
             return z, self._targets.chunk(index)
         passes.require_finite(chunk, 0, z)
-        targets = passes.exact(z, worker).copy()
+        targets = passes.arrays.empty((len(self._scale), z.shape[1]), passes.network.dtype)
+        targets[...] = passes.exact(z, worker)
         passes.require_finite(chunk, len(passes.activations), targets)
         return z, targets
 
-    def _take(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _take(self, rows: np.ndarray) -> tuple[Array, Array]:
         assert self._targets
         kept = self._first_layer
         z = kept.take(rows) if kept and rows.max() < kept.rows else self.passes.first_layer(rows)
@@ -103,21 +109,22 @@ class Meter:
 
 def output_spreads(passes: Passes, targets: KeptValues) -> np.ndarray:
     """Each output's mean absolute deviation on the data; 0 where that is only rounding."""
+    arrays, dtype = passes.arrays, passes.network.dtype
 
-    def mean_of(term: Callable[[np.ndarray], Any]) -> np.ndarray:
+    def mean_of(term: Callable[[Array], Array]) -> np.ndarray:
         groups = min(passes.chunks, 64)
 
         def add_up(group: int, worker: int) -> Any:
             chunks = map(targets.chunk, range(group, passes.chunks, groups))
-            return sum(term(chunk).sum(axis=1).astype(np.float64) for chunk in chunks)
+            return sum(arrays.put(term(chunk).sum(axis=1), np.float64) for chunk in chunks)
 
-        return np.sum(passes.run(add_up, groups), axis=0) / targets.rows
+        return arrays.get(sum(passes.run(add_up, groups))) / targets.rows
 
     # Sums of deviations from a nearby value keep their digits where outputs have a large offset.
     origin = targets.chunk(0)[:, :1]
-    means = origin + mean_of(lambda chunk: chunk - origin)[:, np.newaxis].astype(origin.dtype)
+    means = origin + arrays.put(mean_of(lambda chunk: chunk - origin)[:, np.newaxis], dtype)
     spreads = mean_of(lambda chunk: abs(chunk - means))
-    rounding = np.finfo(origin.dtype).eps * (abs(means[:, 0]) + abs(passes.network.biases[-1]))
+    rounding = np.finfo(dtype).eps * (abs(arrays.get(means)[:, 0]) + abs(passes.network.biases[-1]))
     return np.where(spreads > 2 * rounding, spreads, 0)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pylann.errors import PylannError
+from pylann.kernels import Array
 from pylann.lann.activity import row_means, slope_sums
 from pylann.lann.evaluation import open_passes
 from pylann.lann.passes import Passes
@@ -72,21 +73,21 @@ def error_propagation(
     )
 
 
-def _sums(passes: Passes, layers: list[Versions], index: int, worker: int) -> list[np.ndarray]:
+def _sums(passes: Passes, layers: list[Versions], index: int, worker: int) -> list[Array]:
     """Over a chunk's rows: each hidden layer's e, |r| and |φ′|, and then the outputs' |g − f|."""
     chunk, sums = passes.chunk(index), []
-    in_lann = passes.first_layer(chunk)
+    in_lann, library = passes.first_layer(chunk), passes.arrays.library
 
-    def pieces(layer: int, z: np.ndarray) -> np.ndarray:
-        outputs, table = np.empty_like(z), layers[layer].table
+    def pieces(layer: int, z: Array) -> Array:
+        outputs, table = library.empty_like(z), layers[layer].table
         passes.kernels.piecewise(z, table.starts, table.lines, layers[layer].which, outputs)
         return outputs
 
-    def visit(layer: int, z: np.ndarray, exact: np.ndarray) -> None:
+    def visit(layer: int, z: Array, exact: Array) -> None:
         nonlocal in_lann
         approximate = pieces(layer, in_lann)
         gaps = [abs(values - exact).sum(axis=1) for values in (pieces(layer, z), approximate)]
-        sums.append(np.stack([*gaps, slope_sums(passes.activations[layer], z, exact)]))
+        sums.append(library.stack([*gaps, slope_sums(passes.activations[layer], z, exact)]))
         in_lann = passes.affine(layer + 1, approximate, None)
 
     passes.require_finite(chunk, 0, in_lann)

@@ -46,8 +46,8 @@ def sensitivities(passes: Passes, units: np.ndarray) -> list[Sensitivity]:
     def run_block(index: int, worker: int) -> np.ndarray:
         some = slice(index * _BLOCK_ROWS, (index + 1) * _BLOCK_ROWS)
         hidden: list[np.ndarray] = []
-        first = passes.first_layer(sample[some])
-        passes.exact(first, worker, lambda layer, z, outputs: hidden.append(z.copy()))
+        first, get = passes.first_layer(sample[some]), passes.arrays.get
+        passes.exact(first, worker, lambda layer, z, outputs: hidden.append(get(z).copy()))
         gradient, squares = probes[:, some], []
         for layer in reversed(range(len(hidden))):
             gradient = network.weights[layer + 1].T @ gradient

@@ -1,9 +1,11 @@
 """The one pass that runs the network itself, and what it leaves for the rest of a build."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from pylann.kernels import Array
 from pylann.kernels.protocol.lann import MAX_BINNED_ROWS
 from pylann.lann.cells import MOST_PRE_ACTIVATION, Grid, Histogram
 from pylann.lann.density import unpack
@@ -52,16 +54,16 @@ def survey(passes: Passes, grids: list[Grid], advance: Advance) -> Survey:
         for grid, neurons in zip(grids, widths[1:], strict=False)
     ]
 
-    def run_chunk(index: int, worker: int) -> float:
-        chunk, largest = passes.chunk(index), 0.0
+    def run_chunk(index: int, worker: int) -> list[Any]:
+        chunk, reaches = passes.chunk(index), []
         count = chunk.stop - chunk.start
 
-        def visit(layer: int, z: np.ndarray, outputs: np.ndarray) -> None:
-            nonlocal largest
+        def visit(layer: int, z: Array, outputs: Array) -> None:
             reach = tallies[layer].add(z, outputs, worker)
-            if not reach < MOST_PRE_ACTIVATION:
-                passes.refuse_extremes(chunk, layer, z, 0.999 * MOST_PRE_ACTIVATION)
-            largest = max(largest, reach)
+            passes.require(
+                reach < MOST_PRE_ACTIVATION, chunk, layer, z, 0.999 * MOST_PRE_ACTIVATION
+            )
+            reaches.append(reach)
 
         kept = index < first_layer.chunks
         out = first_layer.chunk(index) if kept else passes.scratch(worker, 0, widths[1], count)
@@ -69,10 +71,15 @@ def survey(passes: Passes, grids: list[Grid], advance: Advance) -> Survey:
         passes.require_finite(chunk, len(grids), outputs)
         targets.chunk(index)[...] = outputs
         advance(count)
-        return largest
+        return reaches
+
+    def farthest(index: int, *reaches: Any) -> float:
+        return max(map(float, reaches), default=0.0)
 
     def run_wave(first: int, count: int) -> float:
-        largest = max(passes.run(lambda index, worker: run_chunk(first + index, worker), count))
+        largest = max(
+            passes.run_then(lambda i, worker: run_chunk(first + i, worker), farthest, count)
+        )
         for tally in tallies:
             tally.collect()
         return largest
@@ -87,21 +94,21 @@ class _Curved:
     """Each worker's histogram of a layer, collected before its packed counts can overflow."""
 
     def __init__(self, passes: Passes, grid: Grid, neurons: int) -> None:
-        self._kernels, self._grid = passes.kernels, grid
+        self._kernels, self._arrays, self._grid = passes.kernels, passes.arrays, grid
         self._shape = (neurons, grid.histogram_width)
-        self._packed: dict[int, np.ndarray] = {}
+        self._packed: dict[int, Array] = {}
         self._totals: tuple[np.ndarray, np.ndarray] | None = None
 
-    def add(self, z: np.ndarray, outputs: np.ndarray, worker: int) -> float:
+    def add(self, z: Array, outputs: Array, worker: int) -> Any:
         if worker not in self._packed:
-            self._packed[worker] = np.zeros(self._shape, np.uint64)
+            self._packed[worker] = self._arrays.zeros(self._shape, np.uint64)
         return self._grid.add_samples(self._kernels, z, outputs, self._packed[worker])
 
     def collect(self) -> None:
         _, packed = self._packed.popitem()
         while self._packed:
             packed += self._packed.popitem()[1]
-        counts, offsets = unpack(packed)
+        counts, offsets = unpack(self._arrays.get(packed))
         if self._totals:
             counts += self._totals[0]
             offsets += self._totals[1]
@@ -117,15 +124,16 @@ class _Kinked:
 
     def __init__(self, passes: Passes, grid: Grid, neurons: int) -> None:
         self._kinks, self._rows = grid.activation.kinks or (), len(passes.rows)
-        self._above = np.zeros((passes.threads, neurons, len(self._kinks)), np.int64)
+        self._arrays = passes.arrays
+        self._above = passes.arrays.zeros((passes.threads, neurons, len(self._kinks)), np.int64)
 
-    def add(self, z: np.ndarray, outputs: np.ndarray, worker: int) -> float:
+    def add(self, z: Array, outputs: Array, worker: int) -> Any:
         for index, kink in enumerate(self._kinks):
-            self._above[worker, :, index] += (z > kink).sum(axis=1, dtype=np.uint16)
-        return float(np.maximum(z.max(), -z.min()))
+            self._above[worker, :, index] += self._arrays.count_in_rows(z > kink)
+        return self._arrays.library.maximum(z.max(), -z.min())
 
     def collect(self) -> None:
         """These counts cannot overflow."""
 
     def result(self, largest: float) -> Histogram | np.ndarray:
-        return -np.diff(self._above.sum(axis=0), prepend=self._rows, append=0)
+        return -np.diff(self._arrays.get(self._above).sum(axis=0), prepend=self._rows, append=0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pylann.activations import Activation, activation_named
 from pylann.errors import PylannError
-from pylann.kernels import Kernels, run_tasks, select
+from pylann.kernels import Backend, run_tasks, select
 from pylann.kernels.protocol.lann import ABSENT
 from pylann.lann.cells import MOST_GRID_SIZE, MOST_PRE_ACTIVATION
 from pylann.lann.pieces import PieceTable
@@ -30,7 +30,7 @@ class Tangents:
 
     def __init__(
         self,
-        kernels: Kernels,
+        backend: Backend,
         threads: int,
         activation: Activation,
         points: np.ndarray,
@@ -38,7 +38,7 @@ class Tangents:
         given: Any = (),
         rounds: int = 8,
     ) -> None:
-        self._kernels, self._threads, self._rounds = kernels, threads, 0
+        self._backend, self._threads, self._rounds = backend, threads, 0
         bends = activation.inflections
         self.points = np.unique(np.concatenate([points, [0.0], bends, given]))
         self.neurons, self.most_pieces = len(weights), len(self.points)
@@ -57,13 +57,14 @@ class Tangents:
 
     def _search(self, rounds: int) -> None:
         gains = np.empty((self.neurons, rounds))
-        size = max(1, min(_TASK_PAIRS // self.most_pieces**2, -(-self.neurons // self._threads)))
+        pairs = _TASK_PAIRS * self._backend.arrays.scale
+        size = max(1, min(pairs // self.most_pieces**2, -(-self.neurons // self._threads)))
         lower, upper = self._bends
 
         def search(index: int, worker: int) -> None:
             some = slice(index * size, (index + 1) * size)
             weights, joined = self._weights[some], self.joined[some]
-            self._kernels.next_tangents(
+            self._backend.kernels.next_tangents(
                 self._curve, lower, upper, weights, joined, self._rounds + 1, gains[some]
             )
 
@@ -115,7 +116,7 @@ def next_tangent_point(
         raise PylannError("the grid needs at least one point, and a weight of 0 or more for each")
     points, place = np.unique(candidates, return_inverse=True)
     merged = np.bincount(place, mass)[np.newaxis]
-    search = Tangents(select(backend).kernels, 1, curve, points, merged, given, rounds=1)
+    search = Tangents(select(backend), 1, curve, points, merged, given, rounds=1)
     gain = float(search.gains[0, 0])
     return float(max(search.points[search.joined[0] == 1], key=abs, default=np.nan)), gain
 

@@ -8,7 +8,9 @@ from tests import reference_boolean as reference
 
 def run(backend, name, words, care, inputs, ranges=None):
     """A kernel's counts, summed over the ranges."""
-    kernel = getattr(kernels.select(backend).kernels, name)
+    chosen = kernels.select(backend)
+    kernel = getattr(chosen.kernels, name)
+    words, care = chosen.arrays.put(words), None if care is None else chosen.arrays.put(care)
     counts = np.full((len(words), 2, 2 if name == "count_pairs" else inputs), -7)
     total = 0
     for start, stop in ranges or [(0, words.shape[1])]:

@@ -1,6 +1,7 @@
 """What every back end provides.
 
 Kernels take plain C-contiguous arrays, make no decisions, run serially and release the GIL.
+Those of CUDA also take arrays that are on the GPU: see pylann/kernels/cuda/launches.py.
 """
 
 from typing import Protocol

@@ -1,0 +1,147 @@
+"""Arrays on one GPU, as torch tensors. All work goes to the calling thread's current stream."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.dlpack import to_dlpack
+
+from pylann.errors import PylannError
+from pylann.kernels.arrays import Array, Arrays
+
+_DLPACK_CUDA = 2
+_precision_lock = threading.Lock()
+
+
+class Gpu(Arrays):
+    """A device, with the extension that holds its kernels. Only `get` waits for it."""
+
+    library = torch
+    queued = True
+    scale = 32
+
+    def __init__(self, extension: ModuleType, device: torch.device, architecture: str) -> None:
+        self.extension, self.device, self.architecture = extension, device, architecture
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            raise _out_of_memory() from error
+
+    def threads(self, wanted: int) -> int:
+        return 1  # Another thread would be on another stream.
+
+    def stream(self) -> int:
+        return torch.cuda.current_stream(self.device).cuda_stream
+
+    def empty(self, shape: Any, dtype: Any) -> Array:
+        try:
+            return torch.empty(shape, dtype=_torch_type(dtype), device=self.device)
+        except torch.OutOfMemoryError as error:
+            raise _out_of_memory() from error
+
+    def zeros(self, shape: Any, dtype: Any) -> Array:
+        return self.empty(shape, dtype).zero_()
+
+    def put(self, array: Array, dtype: Any = None) -> Array:
+        if isinstance(array, torch.Tensor):
+            wanted = array.dtype if dtype is None else _torch_type(dtype)
+            return array.to(self.device, wanted).contiguous()
+        array = super().put(array, dtype)
+        tensor = self.empty(array.shape, array.dtype)
+        self._call("send", array, tensor)
+        return tensor
+
+    def get(self, array: Array) -> Any:
+        if not isinstance(array, torch.Tensor):
+            return array
+        array = array.float() if array.dtype == torch.bfloat16 else array
+        host = np.empty(array.shape, str(array.dtype).removeprefix("torch."))
+        self._call("fetch", self.put(array), host)
+        return host
+
+    def resident(self, data: Any) -> Array | None:
+        if not isinstance(data, torch.Tensor):
+            if not hasattr(data, "__dlpack__") or data.__dlpack_device__()[0] != _DLPACK_CUDA:
+                return None
+            if any(stride < 0 for stride in getattr(data, "strides", ())):
+                data = data.copy()  # torch has no reversed views.
+            data = torch.from_dlpack(data)  # The current stream now waits for the array's own.
+        plain = data.layout == torch.strided and not (data.is_complex() or data.is_quantized)
+        return data.detach() if data.is_cuda and plain and data.numel() else None
+
+    def affine(self, weights: Array, values: Array, bias: Array, out: Array | None) -> Array:
+        if out is None:  # Given `out`, a product also ignores the caller's autocast.
+            out = weights.new_empty((len(weights), values.shape[1]))
+        with _without_tf32():
+            torch.mm(weights, values, out=out)
+        return out.add_(bias)
+
+    def count_in_rows(self, mask: Array) -> Array:
+        return mask.sum(axis=1)
+
+    def sorted_columns(self, table: Array) -> Array:
+        return self.put(self.put(table).T, np.float64).sort().values
+
+    def launch(self, kernel: str, *arguments: Any, written: Sequence[Array] = ()) -> None:
+        """Queue a kernel. Host arrays are sent first, and those in `written` are fetched after."""
+        sent = {id(each): self.put(each) for each in arguments if isinstance(each, np.ndarray)}
+        self._call(kernel, *(sent.get(id(each), each) for each in arguments))
+        for array in written:
+            if id(array) in sent:
+                self._call("fetch", sent[id(array)], array)
+
+    def _call(self, method: str, *arguments: Any) -> None:
+        # torch reuses freed memory only later in the same stream, so none need outlive this call.
+        exported = [to_dlpack(a) if isinstance(a, torch.Tensor) else a for a in arguments]
+        try:
+            queue = self.extension.Queue(self.device.index or 0, self.stream(), self._scratch)
+            getattr(queue, method)(*exported)
+        except RuntimeError as error:
+            raise PylannError(f"CUDA failed in {method}: {error}") from error
+
+    def _scratch(self, size: int) -> Any:
+        return to_dlpack(self.empty(size, np.uint8))
+
+
+@cache
+def _torch_type(dtype: Any) -> torch.dtype:
+    """torch does little with uint64, and the kernels take int64 for it."""
+    return getattr(torch, np.dtype(dtype).name.replace("uint64", "int64"))
+
+
+def _out_of_memory() -> PylannError:
+    return PylannError(
+        'the GPU is out of memory: free some, keep the data on the host, or use backend="cpp"'
+    )
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """Full float32 products, whichever of torch's two interfaces has allowed TF32's 10 bits."""
+    with _precision_lock:
+        try:
+            before, full = torch.get_float32_matmul_precision(), "highest"
+            choose = torch.set_float32_matmul_precision
+        except RuntimeError:  # The older interface refuses once the newer one has been used.
+            before, full = torch.backends.cuda.matmul.fp32_precision, "ieee"
+            choose = _set_newer_precision
+        if before == full:
+            yield
+            return
+        choose(full)
+        try:
+            yield
+        finally:
+            choose(before)
+
+
+def _set_newer_precision(precision: str) -> None:
+    torch.backends.cuda.matmul.fp32_precision = precision

@@ -1,0 +1,36 @@
+"""Data that is on the GPU already, and stays there."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pylann.kernels import Array, Arrays
+from pylann.network import Network, shaped_as_rows
+from pylann.readers.rows import Rows
+
+
+@dataclass(frozen=True)
+class ResidentRows(Rows):
+    """Rows whose source is a tensor on a GPU. Indexing copies to the host, as for any `Rows`."""
+
+    gpu: Arrays = field(kw_only=True)
+
+    def __getitem__(self, which: slice | np.ndarray) -> np.ndarray:
+        return self.gpu.get(self.on_gpu(which))
+
+    def on_gpu(self, which: slice | np.ndarray) -> Array:
+        """A (rows, inputs) matrix, which is a view of the source where that is possible."""
+        source: Array = self.source
+        if not isinstance(which, slice):
+            which = self.gpu.put(which).to(source.device)
+        block = self.gpu.put(source[which], self.dtype)
+        return block.reshape(len(block), -1)
+
+
+def kept_in_place(data: Any, network: Network, arrays: Arrays) -> Any:
+    """`data` as `Rows` if `arrays` can use it on the GPU, and otherwise as it is."""
+    resident = arrays.resident(data)
+    if resident is None:
+        return data
+    return ResidentRows(shaped_as_rows(resident, network.widths[0]), network.dtype, gpu=arrays)
