@@ -21,6 +21,7 @@ from pylann.progress import progress_bar
 @click.option(
     "--outputs",
     metavar="NAMES|N",
+    multiple=True,
     help="A CSV file's output columns: their names, with commas, or the last N.",
 )
 @click.option(
@@ -37,7 +38,7 @@ from pylann.progress import progress_bar
 def command(
     file: str,
     format: str | None,
-    outputs: str | None,
+    outputs: tuple[str, ...],
     distances: tuple[int, ...],
     activities: bool,
     as_json: bool,
@@ -49,7 +50,8 @@ def command(
     values differ, and the complexity is their sum.
     """
     further = sorted(set(distances) - {1, 2})
-    columns = int(outputs) if outputs and outputs.isdecimal() else outputs
+    listed = ",".join(outputs)
+    columns = int(listed) if listed.isdecimal() else listed or None
     results = []
     with progress_bar("Measuring", None, "outputs", None) as advance:
         for table in boolean.read_each(file, format, columns):

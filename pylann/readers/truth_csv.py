@@ -1,8 +1,10 @@
 """Truth tables in CSV: a column for each input, then one for each output."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -82,7 +84,9 @@ def read_csv(path: FilePath, outputs: int | str | Sequence[str] | None = None) -
 
 
 def _open(path: FilePath) -> Table:
-    table = open_table(path, _is_value)
+    if not os.path.isfile(path):
+        raise PylannError(f"{os.fspath(path)} is not a regular file: save the table in one first")
+    table = _with_damaged_rows(open_table(path, _is_value))
     (_, first), *rest = islice(table.rows(), _SAMPLE_ROWS)
     if rest and _are_names(first, table.header, {cell for _, cells in rest for cell in cells}):
         return replace(table, header=tuple(first), first_line=rest[0][0])
@@ -90,8 +94,21 @@ def _open(path: FilePath) -> Table:
 
 
 def _is_value(cell: str) -> bool:
-    """Any whole number counts, so that a first row with wrong ones is refused and not skipped."""
-    return _code(cell) not in (_EMPTY, _INVALID) or cell.isdecimal()
+    return _code(cell) not in (_EMPTY, _INVALID)
+
+
+def _with_damaged_rows(table: Table) -> Table:
+    """The table with any rows under its header that have some values, but passed for units."""
+    with suppress(PylannError):  # A line of another width is no row.
+        while table.header and table.first_line > 1:
+            longer = replace(table, first_line=table.first_line - 1)
+            line, cells = _row(longer, 0)
+            if line != longer.first_line:  # A comment or an empty line, which may be the header.
+                break
+            if tuple(cells) == table.header or not any(map(looks_numeric, cells)):
+                break
+            table = longer
+    return table
 
 
 def _are_names(cells: list[str], above: Sequence[str] | None, below: set[str]) -> bool:
@@ -152,18 +169,21 @@ def _code(cell: str) -> int:
 
 def _codes(table: Table, columns: Sequence[int]) -> np.ndarray:
     """(rows, columns) of uint8."""
-    try:
-        blocks = []
-        for numbers in table.numbers(columns):
-            blocks.append(np.full(numbers.shape, _INVALID, np.uint8))
-            for number, code in _NUMBERS.items():
-                blocks[-1] -= (numbers == number) * np.uint8(_INVALID - code)
-        return np.concatenate(blocks)
-    except PylannError:  # Not every cell is a number.
-        coded = bytearray()
-        for _, cells in table.rows():
-            coded.extend([_code(cells[column]) for column in columns])
-        return np.frombuffer(coded, np.uint8).reshape(-1, len(columns))
+    _, first = _row(table, 0)
+    if not any(first[column].isalpha() for column in columns):
+        with suppress(PylannError):  # A later cell is no number.
+            return np.concatenate([_coded_numbers(block) for block in table.numbers(columns)])
+    coded = bytearray()
+    for _, cells in table.rows():
+        coded.extend(map(_code, map(cells.__getitem__, columns)))
+    return np.frombuffer(coded, np.uint8).reshape(-1, len(columns))
+
+
+def _coded_numbers(numbers: np.ndarray) -> np.ndarray:
+    codes = np.full(numbers.shape, _INVALID, np.uint8)
+    for number, code in _NUMBERS.items():
+        codes -= (numbers == number) * np.uint8(_INVALID - code)
+    return codes
 
 
 def _row(table: Table, index: int) -> tuple[int, list[str]]:

@@ -35,6 +35,12 @@ def test_json_is_one_list_with_null_for_nan(cli, backend, tmp_path):
     assert result.stderr == ""
 
 
+def test_outputs_may_be_named_one_at_a_time(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("a,p,q\n0,0,1\n1,1,1\n")
+    result = cli("boolean", tmp_path / "t.csv", "--outputs", "p", "--outputs", "q", "--json")
+    assert [(r["name"], r["c1"]) for r in json.loads(result.stdout)] == [("p", 1), ("q", 0)]
+
+
 def test_a_name_cannot_steer_the_terminal(cli, adder):
     adder.write_text(ADDER.replace("sum", "\x1b[2Jsum"))
     assert r"\x1b[2Jsum" in cli("boolean", adder).stdout

@@ -1,6 +1,7 @@
 """The three formats of truth tables, through `boolean.read`."""
 
 import json
+import os
 from fractions import Fraction
 
 import numpy as np
@@ -242,6 +243,8 @@ def test_the_outputs_of_a_csv_file_are_found_or_given(read, text, outputs, expec
         ("a,b,g,f\n0,0,0,1\n0,1,1,0\n1,0,1,1\n", "unclear which columns"),
         ("a,b,s,c\n0,0,0,0\n0,1,1,0\n1,0,1,0\n1,0,0,1\n", "unclear which columns"),
         (CSV.replace("1,1,1", "2,2,1"), "line 2: '2' in column 'a'"),
+        (CSV.replace("1,1,1", "l1,I,1"), "line 2: 'l1' in column 'a'"),
+        ("a,b,p,q,r\n0,0,#N/A,#N/A,#N/A\n0,1,1,0,0\n1,0,1,1,1\n", "line 2: '#N/A'"),
         ("in,out\n00,0\n01,1\n10,1\n", "line 4: '10' .* one to a cell"),
         ("a,b,s,c\n,0,0,0\n0,1,1,0\n1,0,1,0\n1,1,0,1\n", "line 2: '' in column 'a'"),
         ("0\n1\n", "line 1: a row needs at least one input and one output"),
@@ -258,6 +261,12 @@ def test_an_output_that_is_left_unnamed_does_not_pass_for_an_input(read):
     with pytest.raises(PylannError, match="'carry' follows from the inputs"):
         read("csv", adder, outputs="sum")
     assert spelled(read("csv", adder, outputs=1)) == ["0--0-01-"]
+
+
+def test_a_csv_pipe_is_refused_since_it_can_be_read_only_once(tmp_path):
+    os.mkfifo(tmp_path / "pipe.csv")
+    with pytest.raises(PylannError, match="not a regular file"):
+        boolean.read(tmp_path / "pipe.csv")
 
 
 def written(suffix, columns, order):
