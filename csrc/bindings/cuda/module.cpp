@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "bindings/cuda/device_array.hpp"
+#include "cuda/backprop.hpp"
 #include "cuda/hamming.hpp"
 #include "cuda/lann.hpp"
 
@@ -171,6 +172,45 @@ void pack_bits(const Queue& queue, Capsule octets, Capsule words) {
                     8 * out.rows * out.columns, reinterpret_cast<std::uint8_t*>(out.data));
 }
 
+// The number of parameters, if the widths are those of a network that can be trained.
+Size count_parameters(const std::vector<std::int32_t>& widths) {
+    require(widths.size() >= 3 && widths.back() == 1 && widths[0] <= backprop::max_inputs,
+            "widths must give the inputs, the hidden layers and one output");
+    Size parameters = 0;
+    for (std::size_t layer = 1; layer < widths.size(); ++layer) {
+        require(widths[layer - 1] >= 1 && widths[layer] >= 1, "a width is out of range");
+        parameters += (Size{widths[layer - 1]} + 1) * widths[layer];
+        require(parameters <= 1 << 29, "the network is too large");
+    }
+    return parameters;
+}
+
+void train_epochs(const Queue& queue, const std::vector<std::int32_t>& widths, Capsule weights, Capsule tables,
+                  Capsule training, Capsule validation, int epochs, float rate, float momentum, bool bipolar,
+                  Capsule best_epoch, Capsule train_error, Capsule outputs, Capsule current,
+                  Capsule velocities, Capsule least_error, int first_epoch, int last_epoch) {
+    const auto best = PYLANN_ARRAY(weights).matrix<float>(any_size, count_parameters(widths));
+    const Size networks = best.rows, table_rows = Size{1} << widths[0];
+    const auto train = PYLANN_ARRAY(training).matrix<std::int32_t>(networks);
+    const auto validate = PYLANN_ARRAY(validation).matrix<std::int32_t>(networks);
+    require(train.columns > 0 && validate.columns > 0, "too few rows");
+    require(1 <= first_epoch && first_epoch <= last_epoch && last_epoch <= epochs, "no such epochs");
+    auto* device_widths = queue.scratch<std::int32_t>(widths.size());
+    queue.send(device_widths, widths.data(), widths.size() * sizeof widths[0]);
+    const auto size = [](Size count) { return static_cast<std::size_t>(count); };
+    cuda::train_epochs(
+        queue, widths,
+        {device_widths, static_cast<int>(widths.size() - 1), size(networks), size(best.columns),
+         size(train.columns), size(validate.columns), best.data,
+         PYLANN_ARRAY(tables).data<std::uint8_t>({networks, table_rows}), train.data, validate.data, epochs,
+         rate, momentum, bipolar, PYLANN_ARRAY(best_epoch).data<std::int32_t>({networks}),
+         PYLANN_ARRAY(train_error).data<float>({networks}),
+         PYLANN_ARRAY(outputs).data<float>({networks, table_rows}), nullptr},
+        {PYLANN_ARRAY(current).data<float>({networks, best.columns}),
+         PYLANN_ARRAY(velocities).data<float>({networks, best.columns}),
+         PYLANN_ARRAY(least_error).data<double>({networks}), first_epoch, last_epoch});
+}
+
 }  // namespace
 
 PYBIND11_MODULE(PYLANN_MODULE, module) {
@@ -189,7 +229,8 @@ PYBIND11_MODULE(PYLANN_MODULE, module) {
         .def("row_errors", &row_errors)
         .def("count_pairs", &count<cuda::count_pairs, 2>)
         .def("count_flips", &count<cuda::count_flips, 0>)
-        .def("pack_bits", &pack_bits);
+        .def("pack_bits", &pack_bits)
+        .def("train_epochs", &train_epochs);
 }
 
 }  // namespace pylann::bindings

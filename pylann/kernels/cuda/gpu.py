@@ -19,7 +19,7 @@ _precision_lock = threading.Lock()
 
 
 class Gpu(Arrays):
-    """A device, with the extension that holds its kernels. Only `get` waits for it."""
+    """A device, with the extension that holds its kernels. Only `get` and `fetch` wait for it."""
 
     library = torch
     queued = True
@@ -64,8 +64,12 @@ class Gpu(Arrays):
             return array
         array = array.float() if array.dtype == torch.bfloat16 else array
         host = np.empty(array.shape, str(array.dtype).removeprefix("torch."))
-        self._call("fetch", self.put(array), host)
+        self.fetch(self.put(array), host)
         return host
+
+    def fetch(self, tensor: Array, host: np.ndarray) -> None:
+        """Copy a tensor into its twin on the host, once all that is queued has been done."""
+        self._call("fetch", tensor, host)
 
     def resident(self, data: Any) -> Array | None:
         if not isinstance(data, torch.Tensor):
@@ -96,7 +100,7 @@ class Gpu(Arrays):
         self._call(kernel, *(sent.get(id(each), each) for each in arguments))
         for array in written:
             if id(array) in sent:
-                self._call("fetch", sent[id(array)], array)
+                self.fetch(sent[id(array)], array)
 
     def _call(self, method: str, *arguments: Any) -> None:
         # torch reuses freed memory only later in the same stream, so none need outlive this call.
