@@ -2,9 +2,9 @@
 
 import click
 
-from pylann.cli import reproduce_hu
+from pylann.cli import reproduce_franco, reproduce_hu
 
 
-@click.group("reproduce", commands=[reproduce_hu.command])
+@click.group("reproduce", commands=[reproduce_franco.command, reproduce_hu.command])
 def command() -> None:
     """Repeat a paper's experiments."""

@@ -1,0 +1,160 @@
+"""`pylann sweep`."""
+
+import os
+from dataclasses import asdict
+from typing import Any
+
+import click
+import numpy as np
+
+from pylann import boolean, plot
+from pylann.boolean.files import FORMATS
+from pylann.boolean.sweeps.result import spread
+from pylann.cli.cluster import executor_at, scheduler_option
+from pylann.cli.options import backend_option, json_option, threads_option
+from pylann.cli.output import print_json, print_table
+from pylann.errors import PylannError
+from pylann.plot.canvas import panels, picture_format, save_figure
+
+_FILE = click.Path(dir_okay=False)
+
+
+def _split(context: click.Context, option: click.Parameter, text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError as error:
+        raise click.BadParameter(f"give three shares with commas, not {text!r}") from error
+
+
+@click.command("sweep", context_settings={"show_default": True})
+@click.argument("files", nargs=-1, type=_FILE)
+@click.option(
+    "--symmetric",
+    metavar="N",
+    type=click.IntRange(2, 12),
+    help="Train on every symmetric function of N inputs.",
+)
+@click.option(
+    "--quasi-random",
+    metavar="N",
+    type=click.IntRange(2, 20),
+    help="Train on quasi-random functions of N inputs, of complexity 0.1, 0.2, ... 1.",
+)
+@click.option(
+    "--count", type=click.IntRange(1), default=10, help="Quasi-random functions at each complexity."
+)
+@click.option(
+    "--format", type=click.Choice(FORMATS, case_sensitive=False), help="If not the files' suffix."
+)
+@click.option("--outputs", metavar="NAMES|N", help="A CSV file's output columns, or the last N.")
+@click.option(
+    "-a",
+    "--architecture",
+    "architectures",
+    metavar="WIDTHS",
+    multiple=True,
+    default=("5", "250-10"),
+    help="The hidden layers, such as 50 or 250-10. May be repeated.",
+)
+@click.option("--repeats", default=5, help="Runs for each function and architecture.")
+@click.option("--epochs", default=800, help="Passes over the training rows.")
+@click.option("--seed", default=0, help="Decides splits, weights and quasi-random functions.")
+@click.option("--rate", default=0.05, help="The learning rate.")
+@click.option("--momentum", default=0.3, help="The share of an update that the next one keeps.")
+@click.option(
+    "--split",
+    default="0.5,0.25,0.25",
+    callback=_split,
+    help="The shares of rows for training, validation and test.",
+)
+@click.option("--initial-scale", default=0.5, help="Weights start uniform in ± this.")
+@click.option("--bipolar", is_flag=True, help="Feed the inputs as -1 and 1.")
+@click.option("--store", type=_FILE, help="Keep runs in this file, and skip those that it has.")
+@click.option("--csv", type=_FILE, help="Write every run to this file.")
+@click.option("--plot", "picture", type=_FILE, help="Draw generalisation against complexity.")
+@scheduler_option
+@backend_option
+@threads_option
+@json_option
+def command(
+    files: tuple[str, ...],
+    symmetric: int | None,
+    quasi_random: int | None,
+    count: int,
+    format: str | None,
+    outputs: str | None,
+    csv: str | None,
+    picture: str | None,
+    scheduler: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Train networks on Boolean functions, and see which architecture generalises.
+
+    The functions are the outputs in FILES (.pla, .truth or CSV), or one of the two families.
+    """
+    if bool(files) + bool(symmetric) + bool(quasi_random) != 1:
+        raise click.UsageError("give one of FILES, --symmetric N and --quasi-random N")
+    _check_destinations([csv, picture, options["store"]], files)
+    if picture is not None:
+        picture_format(picture)
+    functions: Any
+    if symmetric:
+        functions = boolean.symmetric_functions(symmetric)
+    elif quasi_random:
+        functions = _quasi_random(quasi_random, count, options["seed"])
+    else:
+        columns = int(outputs) if outputs and outputs.isdecimal() else outputs
+        functions = [table for file in files for table in boolean.read(file, format, columns)]
+    with executor_at(scheduler) as executor:
+        result = boolean.sweep(functions, executor=executor, **options)
+
+    if as_json:
+        summaries = {"architectures": result.by_architecture(), "levels": result.by_level()}
+        sizes = {"inputs": result.inputs, "repeats": options["repeats"]}
+        print_json(sizes | asdict(result.settings) | summaries)
+    else:
+        click.echo(result)
+        _print_levels(result)
+    if csv is not None:
+        result.to_csv(csv)
+    if picture is not None:
+        figure, (ax,) = panels(1, 1, (5.2, 3.6))
+        plot.generalization(result, ax=ax)
+        save_figure(figure, picture)
+
+
+def _quasi_random(inputs: int, count: int, seed: int) -> np.ndarray:
+    if (10 * count) << inputs > 2**29:
+        raise PylannError(f"with {inputs} inputs, --count may be at most {2**29 // 10 >> inputs:,}")
+    if seed < 0:
+        raise PylannError(f"seed must be at least 0, not {seed}")
+    return np.concatenate(
+        [boolean.quasi_random_functions(inputs, n / 10, count, 10 * seed + n) for n in range(1, 11)]
+    )
+
+
+def _check_destinations(destinations: list[str | None], sources: tuple[str, ...]) -> None:
+    """Refuse, before any training, a path that cannot be written or that would lose a file."""
+    taken = set(map(os.path.realpath, sources))
+    for path in destinations:
+        if path is None:
+            continue
+        real = os.path.realpath(path)
+        if real in taken:
+            raise PylannError(f"{path} is given twice: each output needs a file of its own")
+        if os.path.isdir(real) or not os.path.isdir(os.path.dirname(real)):
+            raise PylannError(f"{path!r} is not a file in a folder that exists")
+        taken.add(real)
+
+
+def _print_levels(result: boolean.SweepResult) -> None:
+    rows: dict[float, list[object]] = {}
+    for summary in result.by_level():
+        level = summary["level"]
+        row = rows.setdefault(level, [f"{level:.1f}", summary["functions"]])
+        row.append(spread(summary, "generalization"))
+    if len(rows) > 1:
+        names = [summary["architecture"] for summary in result.by_architecture()]
+        click.echo("\nGeneralisation by level of complexity")
+        print_table([["level", "functions", *names], *rows.values()])
