@@ -119,8 +119,8 @@ class DataSource:
                 yield self._prepared(rows), None
                 return
             path = self.held_out or self.path or ""
-            key = self.held_out_key
-            with open_rows(DataFile(path, key, self.columns, self.header), network, 0) as others:
+            file = DataFile(path, self.held_out_key, self.columns, self.header, "--held-out-key")
+            with open_rows(file, network, 0) as others:
                 yield self._prepared(rows), self._prepared(others)
 
     def _main(self, inputs: int) -> DataFile | np.ndarray:

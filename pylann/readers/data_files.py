@@ -5,12 +5,13 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from pylann.errors import PylannError
 from pylann.network import row_chunks
-from pylann.readers.delimited import open_table
+from pylann.readers.delimited import Table, open_table
 from pylann.readers.limits import MAX_UNPACKED_DATA_BYTES, reading, require_within
 from pylann.readers.spool import Held, as_matrix, spooled
 
@@ -26,12 +27,14 @@ class DataFile:
         key: the array of an .npz file.
         columns: names, positions from 0, or ranges such as "1:785", which leave out their end.
         header: whether a table has a header, where that cannot be seen.
+        key_option: what messages call `key`.
     """
 
     path: str
     key: str | None = None
     columns: Sequence[str] = ()
     header: bool | None = None
+    key_option: str = "--key"
 
 
 @contextmanager
@@ -71,7 +74,9 @@ def _member(file: DataFile, memory: int) -> Iterator[Held]:
             raise PylannError("it is an archive without arrays: save the data as .npy, .npz or CSV")
         key = keys[0] if file.key is None and len(keys) == 1 else file.key
         if key not in keys:
-            raise PylannError(f"choose one of its arrays with --key: {', '.join(keys[:20])}")
+            raise PylannError(
+                f"choose one of its arrays with {file.key_option}: {', '.join(keys[:20])}"
+            )
         size = archive.getinfo(f"{key}.npy").file_size
         require_within(size, MAX_UNPACKED_DATA_BYTES, "bytes when unpacked")
         with archive.open(f"{key}.npy") as member:
@@ -98,19 +103,27 @@ def _columns_of(
 
 def _table(file: DataFile, inputs: int, memory: int) -> AbstractContextManager[Held]:
     table = open_table(file.path, header=file.header)
-    if file.columns:
-        chosen = _positions(file.columns, table.header, table.width)
-    else:
-        indexed = table.header is not None and table.header[0] in _INDEX_NAMES
-        chosen = list(range(indexed, table.width))
+    first = int(table.header is not None and table.header[0] in _INDEX_NAMES)
+    chosen = _positions(file.columns or [f"{first}:"], table.header, table.width)
     if len(chosen) != inputs:
         names = f" ({_listed([table.header[i] for i in chosen])})" if table.header else ""
-        advice = f": choose them, as in --columns 0:{inputs}" * (len(chosen) > inputs)
+        advice = (
+            f": choose them by name, or as in --columns {first}:{first + inputs} for the first "
+            f"and --columns {table.width - inputs}: for the last"
+        ) * (len(chosen) > inputs)
         raise PylannError(
             f"the network takes {inputs} input(s), but there are {len(chosen)} column(s)"
             f"{names}{advice}"
         )
+    if first and 0 in chosen and _counts_rows(table):
+        raise PylannError(
+            "column 0 is pandas' index: choose from position 1 on, or give it a name in the file"
+        )
     return as_matrix(table.numbers(chosen), inputs, np.dtype(np.float64), memory)
+
+
+def _counts_rows(table: Table) -> bool:
+    return all(cells[0].isdigit() for _, cells in islice(table.rows(), 20))
 
 
 def _positions(columns: Sequence[str], header: Sequence[str] | None, width: int) -> list[int]:
@@ -118,6 +131,11 @@ def _positions(columns: Sequence[str], header: Sequence[str] | None, width: int)
     chosen: list[int] = []
     for column in columns:
         if re.fullmatch(r"-?[0-9]+", column) and -width <= int(column) < width:
+            if column in names and names.index(column) != int(column):
+                raise PylannError(
+                    f"{column} is the position of one column and the name of another: give "
+                    f"positions as ranges, such as {names.index(column)}:{names.index(column) + 1}"
+                )
             chosen.append(int(column) % width)
         elif matches := [i for i, name in enumerate(names) if name == _plain(column)]:
             exact = [i for i in matches if header and header[i] == column] or matches

@@ -4,10 +4,10 @@ import csv
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from statistics import multimode
-from typing import TextIO
 
 import numpy as np
 
@@ -160,6 +160,8 @@ def open_table(
         raise PylannError(f"{name} has no rows of data")
     stored_width = _usual_width(data)
     names = _column_names(rows[:start], data)
+    if header is None and names is None and is_value is looks_numeric:
+        _require_no_hidden_header(name, data)
     filled = max(_filled_width(cells) for cells in [names or [], *(cells for _, cells in data)])
     width = min(stored_width, filled)
     return Table(
@@ -173,19 +175,27 @@ def open_table(
     )
 
 
-def _open(path: str) -> TextIO:
-    return open(path, encoding="utf-8-sig", errors="replace")
+@contextmanager
+def _open(path: str) -> Iterator[Iterator[str]]:
+    """The file's lines. None is read beyond the limit."""
+
+    def lines() -> Iterator[str]:
+        while line := file.readline(MAX_LINE + 1):
+            if len(line) > MAX_LINE:
+                raise PylannError(f"{path} has a line of over {MAX_LINE:,} characters")
+            yield line
+
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        yield lines()
 
 
 def _first_lines(path: str) -> list[str]:
     lines: list[str] = []
     size = 0
     with _open(path) as file:
-        while len(lines) < _SAMPLE_LINES and (line := file.readline(MAX_LINE + 1)):
+        for line in islice(file, _SAMPLE_LINES):
             if "\0" in line[:64] or line.count("\0") > 8:
                 raise PylannError(f"{path} is binary or UTF-16: save it as CSV in UTF-8")
-            if len(line) > MAX_LINE:
-                raise PylannError(f"{path} has a line of over {MAX_LINE:,} characters")
             lines.append(line)
             size += len(line)
             if size > _SAMPLE_CHARACTERS and (len(lines) >= 8 or size > MAX_LINE):
@@ -247,12 +257,34 @@ def _filled_width(cells: Sequence[str]) -> int:
 
 def _is_pandas_header(rows: list[Row]) -> bool:
     """Whether the first row is 0, 1, 2, ..., as pandas names columns, and unlike the others."""
-    first = rows[0][1]
+    first, *others = (cells for _, cells in rows)
     indexed = not first[0]
-    if len(rows) < 2 or first[indexed:] != [str(i) for i in range(len(first) - indexed)]:
+    numbered = [i for i, cell in enumerate(first) if looks_numeric(cell)]
+    if not others or [first[i] for i in numbered] != [str(i) for i in range(len(numbered))]:
         return False
-    whole = any(cell.lstrip("-").isdigit() for _, cells in rows[1:] for cell in cells)
-    return indexed or len(first) >= 16 or not whole
+    whole = [_has_whole_number(others, column) for column in numbered]
+    if len(numbered) > 2:  # Enough to allow a target beside them, with a name or whole numbers.
+        return indexed or len(numbered) >= 16 or not all(whole)
+    return len(first) - indexed == len(numbered) and (indexed or not any(whole))
+
+
+def _has_whole_number(rows: list[list[str]], column: int) -> bool:
+    return any(cells[column].lstrip("-").isdigit() for cells in rows if column < len(cells))
+
+
+def _require_no_hidden_header(path: str, data: list[Row]) -> None:
+    """Refuse a first row that may as well be a header of numbers, such as wavelengths."""
+    first, *others = (cells for _, cells in data)
+    if not others:
+        return
+    where, ask = f"{path}, line {data[0][0]}", "say with --header or --no-header if it is a header"
+    for column, (cell, *below) in enumerate(zip(first, *others, strict=False)):
+        if cell and not looks_numeric(cell) and all(map(looks_numeric, below)):
+            raise PylannError(f"{where}: column {column} (from 0) has {cell[:40]!r}: {ask}")
+    whole = {column: float(cell) for column, cell in enumerate(first) if cell.isdecimal()}
+    rising = len(whole) > 2 and all(a < b for a, b in pairwise(whole.values()))
+    if rising and not any(_has_whole_number(others, column) for column in whole):
+        raise PylannError(f"{where}: only this row has whole numbers, and they rise: {ask}")
 
 
 def _column_names(above: list[Row], data: list[Row]) -> list[str] | None:

@@ -36,7 +36,7 @@ def keras_file_steps(
             require_within(size, _MAX_CONFIG_BYTES, "bytes of configuration")
             text, source = archive.read("config.json"), io.BytesIO(archive.read("model.weights.h5"))
     with h5py.File(source, "r") as file:
-        weights = _Weights(file, legacy=text is None)
+        legacy = text is None
         text = text or file.attrs.get("model_config")
         if text is None:
             raise PylannError("it holds no model, at most its weights: save it with model.save()")
@@ -46,7 +46,8 @@ def keras_file_steps(
                 f"{model['class_name']} is a subclass of Model, whose call is code that pylann "
                 "does not run: rebuild it as a Sequential, or export it to ONNX"
             )
-        walk = _Walk(weights)
+        require_within(len(_layers(model)), MAX_NODES, "layers")
+        walk = _Walk(_Weights(file, legacy))
         shapes = [input_shape] if input_shape else _input_shapes(model)
         return output_steps(walk.model(model, model_inputs(shapes, 1), ()), walk.signals, layers)
 

@@ -1,12 +1,13 @@
 """How large a model or a packed file may be. Past these, readers refuse before they unpack."""
 
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from pylann.errors import PylannError
 
-MAX_MODEL_BYTES = 2**31  # a model's file, and what it unpacks to
+MAX_MODEL_BYTES = 2**30  # a model's file, and what it unpacks to
 MAX_VALUES = 2**28  # the numbers in a model's tensors
 MAX_NODES = 4096  # operations, layers or tensors
 MAX_NESTING = 32
@@ -17,6 +18,12 @@ def require_within(size: int, limit: int, what: str) -> None:
     """Refuse a `size` over `limit`. `what` names the unit, as in "nodes in the graph"."""
     if size > limit:
         raise PylannError(f"{size:,} {what} is over the limit of {limit:,}")
+
+
+def require_tensors_within(shapes: Sequence[Sequence[int]]) -> None:
+    """Refuse too many tensors, or too many numbers in them."""
+    require_within(len(shapes), MAX_NODES, "tensors")
+    require_within(sum(map(math.prod, shapes)), MAX_VALUES, "weights")
 
 
 @contextmanager

@@ -141,10 +141,11 @@ def _file_format(path: str) -> str:
 def _archive_format(path: str) -> str:
     import zipfile
 
-    from pylann.readers.limits import MAX_MODEL_BYTES, require_within
+    from pylann.readers.limits import MAX_MODEL_BYTES, MAX_NODES, require_within
 
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
+    require_within(len(members), MAX_NODES, "tensors and other parts")
     require_within(sum(m.file_size for m in members), MAX_MODEL_BYTES, "bytes when unpacked")
     names = {os.path.basename(member.filename) for member in members}
     if names & {"constants.pkl", "archive_format"}:

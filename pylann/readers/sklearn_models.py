@@ -91,6 +91,14 @@ def _pca(model: Any) -> list[Step]:
     return [*_standardise(model, model.mean_, None), Linear(model.components_), *whitening]
 
 
+def _imputer(model: Any) -> list[Step]:
+    """Nothing, since the data has no NaN, unless it also adds, drops or replaces other values."""
+    fills_nan = model.missing_values != model.missing_values
+    if model.add_indicator or fills_nan is not True or np.isnan(model.statistics_).any():
+        raise UnsupportedModel("cannot read a SimpleImputer that does more than fill in NaN")
+    return []
+
+
 def _transformed_target(model: Any) -> list[Step]:
     scalers = _steps(model.transformer_)
     undone = [
@@ -113,5 +121,6 @@ _READERS = {
         *_clip(s, *s.feature_range),
     ],
     "PCA": _pca,
+    "SimpleImputer": _imputer,
     "TransformedTargetRegressor": _transformed_target,
 }

@@ -1,6 +1,7 @@
 """Named tensors, as in a state dict: which are layers, and in what order do they run?"""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise, permutations
@@ -11,7 +12,7 @@ import numpy as np
 from pylann.activations import activation_named
 from pylann.errors import PylannError, UnsupportedModel
 from pylann.network import real_array
-from pylann.readers.limits import MAX_NODES, MAX_VALUES, require_within
+from pylann.readers.limits import require_tensors_within
 from pylann.readers.steps import Activate, Linear, Scale, Step, Unnamed, batch_norm
 
 Layers = dict[str, Linear | Scale]
@@ -32,9 +33,7 @@ def state_dict_steps(
 
     `ordered` says that the tensors are in the order in which the model made them.
     """
-    require_within(len(tensors), MAX_NODES, "tensors")
-    values = sum(int(np.prod(np.shape(tensor), dtype=float)) for tensor in tensors.values())
-    require_within(values, MAX_VALUES, "weights")
+    require_tensors_within([np.shape(tensor) for tensor in tensors.values()])
     groups: dict[str, dict[str, Any]] = {}
     for key, tensor in tensors.items():
         owner, part = _KEY.fullmatch(_WRAPPER.sub("", key)).groups("")  # type: ignore[union-attr]
@@ -117,10 +116,7 @@ def _is_among(name: str, chain: list[str], stored: list[str]) -> bool:
     return (
         position > 0
         and stored[position - 1] in chain
-        and any(
-            other.rpartition(".")[0] == name.rpartition(".")[0] and stored.index(other) > position
-            for other in chain
-        )
+        and any(_owner(other) == _owner(name) and stored.index(other) > position for other in chain)
     )
 
 
@@ -155,10 +151,12 @@ def _with_activations(chain: list[str], layers: Layers, named: bool = False) -> 
     linear = [i for i, name in enumerate(chain) if isinstance(layers[name], Linear)]
     touching = [_touch(before, after) for before, after in pairwise(chain)]
     sequentials = {  # Numbers without gaps are a ModuleList's.
-        _position(before)[0]
+        _owner(before)
         for before, after in pairwise(chain)
-        if _position(before)[0] == _position(after)[0] and not _touch(before, after)
-    } - {None}
+        if _position(before)[0] == _position(after)[0] is not None and not _touch(before, after)
+    }
+    owners = Counter(_owner(chain[i]) for i in linear)
+    parts = sequentials | {owner for owner, count in owners.items() if owner and count > 1}
     places = set()
     for start, end in pairwise(linear):
         room = [i for i in range(start, end) if not touching[i]]
@@ -168,9 +166,10 @@ def _with_activations(chain: list[str], layers: Layers, named: bool = False) -> 
                 f"activation: {_ASK}, activations too, as in {chain[start]},{chain[start + 1]},"
                 f"tanh,{chain[end]}"
             )
-        here, there = (_position(chain[i])[0] for i in (start, end))
+        here, there = _owner(chain[start]), _owner(chain[end])
         # An encoder may end without an activation, and so may a layer that another one touches.
-        if not named and {here, there} <= sequentials and (here != there or not room):
+        parts_meet = here != there and {here, there} <= parts
+        if not named and (parts_meet or (here in sequentials and not room)):
             raise PylannError(
                 f"the tensors do not say whether an activation lies between {chain[start]} and "
                 f"{chain[end]}: {_ASK}, activations too"
@@ -183,6 +182,11 @@ def _with_activations(chain: list[str], layers: Layers, named: bool = False) -> 
             steps[-1] = replace(layer, name=f"{layer.name}, with torch's default eps")
         steps += [replace(_ACTIVATION)] * (position in places)
     return steps
+
+
+def _owner(name: str) -> str:
+    """The module that holds a layer."""
+    return name.rpartition(".")[0]
 
 
 def _position(name: str) -> tuple[str | None, int]:

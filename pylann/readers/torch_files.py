@@ -14,12 +14,13 @@ import numpy as np
 
 from pylann.errors import PylannError, UnsupportedModel, import_extra
 from pylann.readers.isolation import exclusive
-from pylann.readers.limits import MAX_NESTING, MAX_NODES, MAX_VALUES, require_within
+from pylann.readers.limits import MAX_NESTING, MAX_NODES, require_tensors_within, require_within
 from pylann.readers.state_dicts import read_layer, state_dict_steps
 from pylann.readers.steps import Activate, Linear, Other, Scale, Step, selu
 
 _STATE_KEYS = ("state_dict", "model_state_dict", "model", "model_state", "net", "network")
 _NOT_WEIGHTS = re.compile(r"optim|sched|scaler|rng|loss|hist|callbacks|loops", re.IGNORECASE)
+_PLAIN = re.compile(r"Linear$|BatchNorm|Sequential|Module|Parameter|Parallel|Dropout|flatten|Loss")
 _MAX_ATTEMPTS = 64
 
 # What torch.nn's classes do, from their saved attributes.
@@ -66,6 +67,7 @@ def safetensors_steps(path: str, layers: Sequence[str] | None) -> list[Step]:
     safe_open = import_extra("safetensors", "torch", "reading safetensors").safe_open
     with safe_open(path, "numpy") as file:
         names = file.keys()
+        require_tensors_within([file.get_slice(name).get_shape() for name in names])
         needs_torch = any(file.get_slice(name).get_dtype() == "BF16" for name in names)
     if needs_torch:
         import_extra("torch", "torch", "reading bfloat16")
@@ -86,9 +88,11 @@ def checkpoint_steps(saved: Any, layers: Sequence[str] | None) -> list[Step]:
     if not tensors:
         raise UnsupportedModel("found no weights: save the model's state_dict()")
     if _is_module(saved) and not layers:
-        require_within(sum(t.numel() for t in tensors.values()), MAX_VALUES, "weights")
+        require_tensors_within([tensor.shape for tensor in tensors.values()])
         if steps := _sequential_steps(saved, "") or _wrapped_steps(saved):
+            require_within(len(steps), MAX_NODES, "layers")
             return steps
+        _require_known_layers(saved)
     return state_dict_steps(tensors, layers)
 
 
@@ -129,11 +133,17 @@ def _inert_class(name: str) -> type:
 
 
 def _not_safely_readable(error: Exception) -> PylannError:
-    cause = re.search(r"WeightsUnpickler error:\s*(.*)|(Trying to load unsupported.*)", str(error))
+    found = re.search(r"WeightsUnpickler error:\s*(.*)|(Trying to load unsupported.*)", str(error))
+    cause = (found[1] or found[2] if found else str(error))[:100].strip()
+    if cause.startswith("Unsupported operand"):
+        problem = "is damaged, or has a pickle protocol other than 2, which torch cannot open"
+    elif "persistent_load" in cause:
+        problem = "holds a whole module in torch's older format, which torch cannot open"
+    else:
+        problem = f"is damaged ({cause}), or cannot be opened"
     return PylannError(
-        f"it is damaged, or cannot be opened without running its code "
-        f"({(cause[1] or cause[2] if cause else str(error))[:100].strip()}). If you trust it, load "
-        "it yourself and save its state_dict() with torch.save's defaults"
+        f"it {problem} without running its code. If you trust it, load it yourself and save it "
+        "again, or its state_dict(), with torch.save's defaults"
     )
 
 
@@ -147,23 +157,37 @@ def _is_tensor(value: Any) -> bool:
 
 
 def _tensors(saved: Any) -> Iterator[tuple[str, Any]]:
-    """The tensors in nested dicts and modules, under dotted names."""
+    return ((name, value) for name, value in _contents(saved) if _is_tensor(value))
+
+
+def _contents(saved: Any) -> Iterator[tuple[str, Any]]:
+    """What nested dicts and modules hold, under dotted names."""
     pending, visited = [("", saved, 0)], 0
     while pending:
         name, value, depth = pending.pop()
         require_within(depth, MAX_NESTING, "levels of nesting")
         require_within(visited := visited + 1, 16 * MAX_NODES, "entries")
         items: list[tuple[Any, Any]] = []
-        if _is_tensor(value):
-            yield name, value
-        elif _is_module(value):
+        yield name, value
+        if _is_module(value):
             tables = (value.attributes[table] for table in ("_parameters", "_buffers", "_modules"))
             items = [item for table in tables for item in table.items()]
-        elif isinstance(value, Mapping):
+        elif isinstance(value, Mapping) and "param_groups" not in value:  # Not an optimiser's.
             items = list(value.items())
             if any(isinstance(item, Mapping) or _is_module(item) for _, item in items):
                 items = [(key, item) for key, item in items if not _NOT_WEIGHTS.search(str(key))]
         pending += [(f"{name}{name and '.'}{key}", item, depth + 1) for key, item in items[::-1]]
+
+
+def _require_known_layers(module: Any) -> None:
+    """Refuse a layer that is no part of a plain chain, even one that has no tensors to show it."""
+    for name, child in _contents(module):
+        source, _, kind = child.saved_as.rpartition(".") if _is_module(child) else ("", "", "")
+        if source.startswith("torch.nn.") and kind not in _MODULES and not _PLAIN.search(kind):
+            raise UnsupportedModel(
+                f"cannot read {kind} in {name}. If the network does not use it, name the layers "
+                "in the order that they run, with layers= (--layers)"
+            )
 
 
 def _wrapped_steps(module: Any) -> list[Step] | None:

@@ -32,6 +32,7 @@ _ACTIVATIONS: dict[str, Any] = {
     "gelu": lambda approximate="none": [Activate("gelu" if approximate == "none" else "gelu_tanh")],
     "leaky_relu": lambda slope=0.01: [Activate(f"leaky_relu({slope})")],
     "hardtanh": lambda low=-1, high=1: [Activate(f"hardtanh({low}, {high})")],
+    "celu": lambda alpha=1: [Scale(1 / alpha), Activate("elu"), Scale(alpha)],
     "hardsigmoid": lambda: [Activate("hardtanh(-3, 3)"), Scale(1 / 6, 0.5)],
     "softplus": lambda beta=1, threshold=20: (
         [Activate(f"softplus({beta})")] if threshold >= 15 else None

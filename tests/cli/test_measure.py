@@ -173,3 +173,9 @@ def test_other_peoples_models_are_measured(measure, samples, words, widths):
     found = measure(samples / "models" / name, *options, "--tolerance", 0.1)
     assert found["widths"] == widths
     assert found["error"] <= 0.1
+
+
+def test_a_held_out_archive_asks_for_its_own_key(cli):
+    np.savez("test.npz", x=X, y=X[:, 0])
+    result = cli("measure", "whole.pt", "x.npy", "--held-out", "test.npz")
+    assert "with --held-out-key: x, y" in result.output

@@ -57,6 +57,9 @@ def test_a_table_reads_the_same_however_it_was_saved(table, text):
         ("A title\n" + BODY, None, VALUES),
         ("0,1\n1,0\n", None, [[0, 1], [1, 0]]),
         ("0,1\n1.0,0.5\n", ("0", "1"), [[1, 0.5]]),
+        ("0,1,2,y\n.5,.5,.5,1\n", ("0", "1", "2", "y"), [[0.5, 0.5, 0.5, 1]]),
+        ("0,1,2\n.5,.5,1\n", ("0", "1", "2"), [[0.5, 0.5, 1]]),
+        ("0,1,2\n3,4,5\n", None, [[0, 1, 2], [3, 4, 5]]),
         (",0\n0,7\n", ("", "0"), [[0, 7]]),
         ("x\n1\n2\n", ("x",), [[1], [2]]),
         ("My run\nx in m\n1\n2\n", ("x in m",), [[1], [2]]),
@@ -70,6 +73,25 @@ def test_the_header_is_told_from_the_data(table, text, header, values):
 
 def test_a_header_of_numbers_can_be_declared(table):
     assert numbers(table("400,410\n" + BODY, header=True)) == VALUES
+
+
+@pytest.mark.parametrize("first", ["400.5,410,420,1,fat", "400,410,420,name,430"])
+def test_a_first_row_that_may_be_a_header_is_not_taken_for_data(table, first):
+    text = first + "\n.1,.2,.3,a,.4\n.5,.6,.7,b,.8\n"
+    with pytest.raises(PylannError, match=r"line 1: .*--header or --no-header"):
+        table(text)
+    assert numbers(table(text, header=True), [1]) == [[0.2], [0.6]]
+    assert numbers(table(text, header=False), [1]) == [[410], [0.2], [0.6]]
+
+
+def test_a_first_row_with_a_label_and_a_zero_is_data(table):
+    assert numbers(table("Mon,0\nTue,0.5\n"), [1]) == [[0], [0.5]]
+
+
+def test_a_line_past_the_limit_is_refused_wherever_it_is(table, monkeypatch):
+    monkeypatch.setattr("pylann.readers.delimited.MAX_LINE", 50)
+    with pytest.raises(PylannError, match="line of over 50"):
+        numbers(table(BODY * 100 + "1," * 30))
 
 
 def test_columns_come_in_the_order_asked_for_and_others_may_hold_text(table):

@@ -206,6 +206,18 @@ def test_columns_are_chosen_by_name_position_or_range(tmp_path, name, columns, e
     assert read(DataFile(str(tmp_path / name), columns=columns), 2) == X[:, expected].tolist()
 
 
+def test_pandas_index_is_never_taken_for_an_input(tmp_path):
+    path = str(tmp_path / "x.csv")
+    pd.DataFrame(X).assign(target=1).to_csv(path)
+    with pytest.raises(PylannError, match="--columns 1:5 for the first and --columns 2: for"):
+        read(path)
+    with pytest.raises(PylannError, match="pandas' index"):
+        read(DataFile(path, columns=["0:4"]))
+    with pytest.raises(PylannError, match="position of one column and the name of another"):
+        read(DataFile(path, columns=["1", "2"]), 2)
+    assert read(DataFile(path, columns=["1:5"])) == X.tolist()
+
+
 def test_bad_files_are_one_clear_line(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}]), allow_pickle=True)
     np.savez(tmp_path / "objects.npz", np.array([{}]))

@@ -5,6 +5,7 @@ from scipy.special import expit, softmax
 from sklearn import preprocessing as scalers
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -30,6 +31,7 @@ def regressor(activation="tanh"):
         make_pipeline(scalers.StandardScaler(with_std=False), regressor()),
         make_pipeline(scalers.MinMaxScaler((-1, 2), clip=True), regressor()),
         make_pipeline(scalers.RobustScaler(), scalers.MaxAbsScaler(), regressor()),
+        make_pipeline(SimpleImputer(), scalers.StandardScaler(), regressor()),
         make_pipeline(PCA(2, whiten=True, svd_solver="full"), regressor()),
         TransformedTargetRegressor(regressor(), transformer=scalers.StandardScaler()),
         GridSearchCV(make_pipeline(scalers.StandardScaler(), regressor()), {}, cv=2),
@@ -65,5 +67,7 @@ def test_a_subclass_that_predicts_otherwise_is_refused():
 def test_other_stages_and_unfitted_models_are_named():
     with pytest.raises(UnsupportedModel, match="Normalizer"):
         as_network(make_pipeline(scalers.Normalizer(), regressor()).fit(X, X[:, 1]))
+    with pytest.raises(UnsupportedModel, match="more than fill in NaN"):
+        as_network(make_pipeline(SimpleImputer(missing_values=0), regressor()).fit(X, X[:, 1]))
     with pytest.raises(PylannError, match="MLPRegressor is not fitted"):
         as_network(regressor())

@@ -52,6 +52,10 @@ CHECKPOINTS = {
     "wrapped": lambda state: prefixed("module._orig_mod.", state),
     "nested": lambda state: {"model_state_dict": state, "loss": torch.ones(3), "epoch": 2},
     "under any name": lambda state: {"actor": state, "optimizer": {0: {"step": torch.ones(1)}}},
+    "optimiser under any name": lambda state: {
+        "weights": state,
+        "opt": {"state": {0: {"step": torch.ones(1)}}, "param_groups": []},
+    },
     "Lightning": lambda state: {
         "state_dict": prefixed("model.", state),
         "hyper_parameters": Settings(args=argparse.Namespace(lr=np.float64(1)), act=nn.Tanh()),
@@ -127,6 +131,8 @@ def test_shapes_settle_the_order_of_layers_that_were_registered_in_another():
         (zeros(a=(4, 6)) | {"conv.weight": torch.zeros(2, 1, 3, 3)}, "explains conv.weight"),
         (zeros(n_0=(4, 6), n_1=(6, 6), n_3=(6, 2)), "between n.0 and n.1"),
         (zeros(enc_0=(4, 6), enc_2=(6, 2), dec_0=(2, 6), dec_2=(6, 4)), "between enc.2 and dec.0"),
+        (zeros(u_a=(1, 6), u_b=(6, 1), v_a=(1, 6), v_b=(6, 1)), "between u.b and v.a"),
+        (zeros(e_l_0=(4, 6), e_l_1=(6, 2), d_0=(2, 6), d_2=(6, 4)), "between e.l.1 and d.0"),
         (mlp(nn.LayerNorm(6), nn.Tanh()).state_dict(), "explains 1.weight"),
         (MODELS["parametrize"]().state_dict(), "parametrizations.weight.original"),
         ({"epoch": 3}, "no weights"),
@@ -194,6 +200,47 @@ def test_a_whole_module_with_another_kind_of_layer_is_refused(path):
         as_network(path)
 
 
+def test_a_users_class_with_another_kind_of_layer_is_refused_until_layers_names_the_chain(path):
+    model = mlp(nn.Tanh())
+    whole = Wrapper(model[0])
+    whole.drop, whole.norm = nn.Dropout(), nn.LayerNorm(6, elementwise_affine=False)
+    whole.out, whole.loss = model[2], nn.MSELoss()
+    torch.save(whole, path)
+    with pytest.raises(UnsupportedModel, match="LayerNorm in norm"):
+        as_network(path, "tanh")
+    assert_same(as_network(path, "tanh", "net,out"), model)
+    del whole.norm
+    torch.save(whole, path)
+    assert_same(as_network(path, "tanh"), model)
+
+
+@pytest.mark.parametrize("packed", [True, False])
+def test_another_pickle_protocol_is_read_or_named_as_the_cause(path, packed):
+    model = mlp(nn.Tanh())
+    torch.save(model.state_dict(), path, pickle_protocol=3, _use_new_zipfile_serialization=packed)
+    assert_same(as_network(path, "tanh"), model)
+    torch.save(model.state_dict(), path, pickle_protocol=4, _use_new_zipfile_serialization=packed)
+    with pytest.raises(PylannError, match="pickle protocol other than 2"):
+        as_network(path, "tanh")
+
+
+def test_a_whole_module_in_the_older_format_is_named_as_the_cause(path):
+    torch.save(mlp(nn.Tanh()), path, _use_new_zipfile_serialization=False)
+    with pytest.raises(PylannError, match="whole module in torch's older format"):
+        as_network(path)
+
+
+def test_too_many_layers_or_tensors_are_refused(path, monkeypatch):
+    monkeypatch.setattr("pylann.readers.torch_files.MAX_NODES", 16)
+    torch.save(mlp(*[nn.Tanh()] * 16), path)
+    with pytest.raises(PylannError, match="18 layers is over the limit"):
+        as_network(path)
+    monkeypatch.setattr("pylann.readers.limits.MAX_NODES", 8)
+    torch.save(deep(), path)
+    with pytest.raises(PylannError, match="other parts is over the limit"):
+        as_network(path)
+
+
 def test_no_code_from_a_file_runs(path):
     class Call:
         def __init__(self, function):
@@ -230,7 +277,7 @@ def test_sizes_past_the_limits_are_refused_before_they_are_unpacked(path, monkey
     torch.save({"weight": torch.zeros(1).expand(2**15, 2**15)}, path)
     with pytest.raises(PylannError, match="weights is over the limit"):
         as_network(path)
-    os.truncate(path, 2**31 + 1)
+    os.truncate(path, 2**30 + 1)
     with pytest.raises(PylannError, match="bytes is over the limit"):
         as_network(path)
     monkeypatch.setattr("pylann.readers.limits.MAX_MODEL_BYTES", 2**16)

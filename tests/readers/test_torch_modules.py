@@ -68,6 +68,7 @@ def assert_same(network, model, shape=(4,)):
         (nn.SiLU(), "silu"),
         (nn.GELU(), "gelu"),
         (nn.GELU("tanh"), "gelu_tanh"),
+        (nn.CELU(0.5), "elu"),
         (nn.Hardsigmoid(), "hardtanh(-3.0, 3.0)"),
         (lambda z: 1.7159 * torch.tanh(2 * z / 3), "tanh"),
         (lambda z: z * torch.sigmoid(z), "silu"),
