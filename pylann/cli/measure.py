@@ -18,11 +18,12 @@ from pylann.errors import PylannError
 from pylann.files import printable, write_csv
 from pylann.lann.construction import build
 from pylann.lann.result import LANN
+from pylann.network import Network
 from pylann.plot import overview
 from pylann.plot.canvas import picture_format, save_figure
 from pylann.progress import progress_bar
 from pylann.readers.models import MODEL_SUFFIXES, as_network
-from pylann.readers.rows import DEFAULT_MEMORY
+from pylann.readers.rows import DEFAULT_MEMORY, Rows
 from pylann.readers.state_dicts import natural_order
 
 _DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
@@ -197,12 +198,12 @@ def _measure_each(
     with ExitStack() as files, progress_bar("Measuring", len(models), "models", None) as advance:
         for model in models:
             try:
-                network = as_network(model, **reading)
+                network = _read(model, reading)
                 if (inputs := network.widths[0]) not in opened:
                     opened[inputs] = files.enter_context(source.open(network, options["memory"]))
                 rows, held_out = opened[inputs]
                 lann = build(network, rows, **options)
-                error_on_held_out = held_out and lann.error_on(held_out, **kernels)
+                error_on_held_out = held_out and _held_out_error(lann, held_out, kernels)
                 figure = overview(lann, rows, title=Path(model).name, **options) if draw else None
                 yield Measured(model, lann, error_on_held_out, figure)
             except PylannError as error:
@@ -211,6 +212,20 @@ def _measure_each(
                 yield message if named else f"{model}: {message}"
             if len(models) > 1:
                 advance(1)
+
+
+def _read(model: str, reading: dict[str, Any]) -> Network:
+    try:
+        return as_network(model, **reading)
+    except OSError as error:  # Such as a checkpoint that training has removed meanwhile.
+        raise PylannError(f"{model}: {error.strerror}") from error
+
+
+def _held_out_error(lann: LANN, rows: Rows, kernels: dict[str, Any]) -> float:
+    try:
+        return lann.error_on(rows, **kernels)
+    except PylannError as error:
+        raise PylannError(f"in the held-out rows, {error}") from error
 
 
 def _print_results(results: Sequence[Measured], several: bool, as_json: bool) -> None:

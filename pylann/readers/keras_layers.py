@@ -13,6 +13,7 @@ _INACTIVE = {
     *("Identity", "Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise"),
     *("SpatialDropout1D", "SpatialDropout2D", "ActivityRegularization"),
 }
+_TRAINED_DIFFERENTLY = _INACTIVE - {"Identity", "ActivityRegularization"} | {"BatchNormalization"}
 _ACTIVATIONS = {
     **{name: name for name in ("tanh", "sigmoid", "relu", "softplus", "elu", "silu", "gelu")},
     "swish": "silu",
@@ -36,6 +37,8 @@ def apply_layer(
         return unknown(f"the custom layer {kind}", inputs, name, weighted=True)
     if ".ops." in (layer.get("module") or ""):  # As in keras.ops.tanh(x), or x / 255.
         return _operation(layer, name, inputs) or unknown(kind, inputs, name)
+    if kind in _TRAINED_DIFFERENTLY and "'training': True" in str(layer.get("inbound_nodes")):
+        return unknown(f"{kind} with training=True", inputs, name)
     if kind in _MERGES and len(inputs) == 2:
         return pointwise(_MERGES[kind], inputs, name)
     if kind == "Concatenate":

@@ -32,6 +32,7 @@ _ACTIVATIONS: dict[str, Any] = {
     "Relu": lambda: [Activate("relu")],
     "Softplus": lambda: [Activate("softplus")],
     "Elu": lambda alpha=1.0: [Activate(f"elu({alpha})")],
+    "Celu": lambda alpha=1.0: [Scale(1 / alpha), Activate("elu"), Scale(alpha)],
     "Selu": lambda alpha=1.6732632, gamma=1.050701: [Activate(f"elu({alpha})"), Scale(gamma)],
     "LeakyRelu": lambda alpha=0.01: [Activate(f"leaky_relu({alpha})")],
     "Gelu": lambda approximate="none": [Activate("gelu" if approximate == "none" else "gelu_tanh")],
@@ -138,6 +139,8 @@ def _follow(node: Node, operands: list[Any], signals: list[Signal]) -> Any:
         return x if isinstance(operands[1], Signal) or operands[1].dtype.kind == "f" else None
     if not isinstance(x, Signal) or len(signals) > 1:
         return None
+    if kind == "Dropout" and any(operands[2:]):
+        return x.failed("dropout that stays on", where, may_be_head=True)
     if kind in ("Identity", "Dropout", "ZipMap") or (
         kind == "Cast" and attributes["to"] in _FLOATS
     ):

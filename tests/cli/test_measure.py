@@ -179,3 +179,17 @@ def test_a_held_out_archive_asks_for_its_own_key(cli):
     np.savez("test.npz", x=X, y=X[:, 0])
     result = cli("measure", "whole.pt", "x.npy", "--held-out", "test.npz")
     assert "with --held-out-key: x, y" in result.output
+
+
+def test_a_bad_held_out_row_is_not_blamed_on_the_data(cli):
+    np.save("test.npy", [[0, np.nan]])
+    result = cli("measure", "whole.pt", "x.npy", "--held-out", "test.npy")
+    assert "held-out rows, row 0" in result.output
+
+
+def test_a_checkpoint_that_is_gone_does_not_stop_the_others(cli, tmp_path):
+    (tmp_path / "last.ckpt").symlink_to("gone.ckpt")
+    result = cli("measure", ".", "x.npy", "--activation", "tanh")
+    assert result.exit_code == 1
+    assert result.output.count("2-8-2 tanh") == 2
+    assert "last.ckpt: No such file" in result.output

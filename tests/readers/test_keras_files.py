@@ -174,3 +174,13 @@ def test_a_published_surrogate_reproduces_its_own_data(samples):
     scaled = (table - table.min(axis=0)) / np.ptp(table, axis=0)
     network = as_network(folder / "idaes_sco2_tanh_4x20.keras")
     assert abs(network(scaled[:, :2]) - scaled[:, 2:]).mean() < 0.02
+
+
+@pytest.mark.parametrize("save", ["Functional.h5"], indirect=True)
+def test_dropout_that_is_called_with_training_on_is_refused(save):
+    path = save(dense(4, 4, "tanh"), layer("Dropout", rate=0.5), dense(4, 1))
+    with h5py.File(path, "r+") as file:
+        text = file.attrs["model_config"]
+        file.attrs["model_config"] = text.replace("{}]", '{"training": true}]')
+    with pytest.raises(UnsupportedModel, match="Dropout with training=True in l2"):
+        as_network(path)

@@ -47,6 +47,7 @@ def assert_agrees(network, model, output="y"):
 
 LAST = "y = Gemm(h, c, d)"
 GRAPHS = {
+    "Celu": f"z = Gemm(x, a, b) h = Celu<alpha=0.5>(z) {LAST}",
     "Gemm": f"z = Gemm<transB=1, alpha=0.5, beta=2.0>(x, at, b) h = Tanh(z) {LAST}",
     "MatMul": "p = MatMul(x, a) z = Add(b, p) h = Sigmoid(z) y = MatMul(h, c)",
     "in a row": f"p = Gemm(x, a, b) z = Gemm(p, s, b) h = Elu<alpha=0.3>(z) {LAST}",
@@ -195,3 +196,13 @@ def test_other_peoples_files_agree_with_onnxruntime(samples):
     x = np.random.default_rng(0).normal(size=(9, 48)) / 10
     actions = run(onnx.load(path), x, "continuous_actions")
     np.testing.assert_allclose(np.tanh(as_network(path)(x)[:, :12]), actions, atol=1e-5)
+
+
+def test_dropout_is_passed_over_unless_it_stays_on():
+    def dropping(on):
+        mode = f"on = Constant<value = bool {{{on}}}>() p = Constant<value = float {{0.5}}>()"
+        return graph(f"{mode} z = Gemm(x, a, b) t = Tanh(z) h = Dropout(t, p, on) {LAST}")
+
+    assert_agrees(as_network(dropping(0)), dropping(0))
+    with pytest.raises(UnsupportedModel, match="dropout that stays on"):
+        as_network(dropping(1))
