@@ -11,11 +11,7 @@ RATE, MOMENTUM = 0.05, 0.3
 
 def _forward(layers, x):
     for weights, bias in layers:
-        # XLA fuses a product and a sum with their neighbours, but not a batch of tiny matmuls.
-        if x.ndim == 1:
-            x = jax.nn.sigmoid((weights * x[:, None]).sum(axis=0) + bias)
-        else:
-            x = jax.nn.sigmoid(x @ weights + bias)
+        x = jax.nn.sigmoid(x @ weights + bias)
     return x[..., 0]
 
 

@@ -111,7 +111,6 @@ void feed_hidden(const Learner& net, const Layer& below, const Layer& layer) {
 }
 
 // Trains `count` networks for one epoch. Lane g of the output's vectors belongs to network g.
-template <int Group>
 void run_epoch(const Batch& batch, const Layout& layout, const Learner* nets, int count) {
     const Layer *input = layout.layers.data(), *output = &layout.layers.back(), *top = output - 1;
     const float momentum = batch.momentum, rate = batch.rate;
@@ -128,7 +127,7 @@ void run_epoch(const Batch& batch, const Layout& layout, const Learner* nets, in
         for (int j = 0; j < input->vectors; ++j) sum_inputs<1>(net, net.schedule.steps.data(), j);
     }
 
-    Floats parts[Group] = {}, targets = {};
+    Floats parts[max_group] = {}, targets = {};
     for (std::size_t row = 0; row < batch.training_rows && !*batch.stop; ++row) {
         for (int g = 0; g < count; ++g) targets[g] = nets[g].schedule.steps[row].target;
         for (const Layer* layer = input; layer != top; ++layer) {
@@ -152,7 +151,7 @@ void run_epoch(const Batch& batch, const Layout& layout, const Learner* nets, in
             parts[g] = sum;
         }
 
-        Floats y = sum_each<Group>(parts) + bias;
+        Floats y = sum_each<max_group>(parts) + bias;
         logistic<1>(&y);
         const Floats delta = rate * (targets - y) * (y - y * y);
         bias_velocity = momentum * bias_velocity + delta;
@@ -204,7 +203,7 @@ void train_group(const Batch& batch, const Layout& layout, std::size_t first, in
     count = static_cast<int>(nets.size());
 
     for (int done = 0; done < batch.epochs && !*batch.stop; ++done) {
-        run_epoch<max_group>(batch, layout, nets.data(), count);
+        run_epoch(batch, layout, nets.data(), count);
         for (int g = 0; g < count; ++g) {
             const double now = error(g, batch.validation, batch.validation_rows);
             if (now < nets[g].least_error) {

@@ -1,5 +1,6 @@
 """Running jobs on an executor, a bounded number at a time."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -28,7 +29,7 @@ def run_jobs(
     This thread trains nothing, so it answers Ctrl-C at once: it then cancels the jobs that wait
     and stops those that run in this process.
     """
-    stop = np.zeros(1, np.uint8)
+    sweep_id, stop = os.urandom(16), np.zeros(1, np.uint8)
     pending: dict[Future[Finished], tuple[Place, Job]] = {}
     ready: SimpleQueue[Future[Finished]] = SimpleQueue()
     in_flight = _JOBS_IN_FLIGHT
@@ -39,7 +40,7 @@ def run_jobs(
         try:
             while True:
                 for place, job in islice(jobs, in_flight - len(pending)):
-                    future = executor.submit(run_job, job, stop)
+                    future = executor.submit(run_job, job, sweep_id, stop)
                     pending[future] = place, job
                     future.add_done_callback(ready.put)
                 if not pending:

@@ -58,18 +58,27 @@ class Finished(NamedTuple):
     instruction_set: str
 
 
-def run_job(job: Job, stop: np.ndarray) -> Finished:
+# A process pool cannot cancel the jobs that it has queued, so its workers have to refuse them.
+_interrupted_sweeps: set[bytes] = set()
+
+
+def run_job(job: Job, sweep_id: bytes, stop: np.ndarray) -> Finished:
     """Train and score a job. The result is meaningless once `stop[0]` is set."""
     if threading.current_thread() is not threading.main_thread():
         return _run(job, stop)
     # As in a process pool: Python acts on Ctrl-C in this thread only, so it must not be the one
     # that is inside the kernel.
-    interrupted = np.zeros(1, np.uint8)
+    if sweep_id in _interrupted_sweeps:
+        raise KeyboardInterrupt
+    own_stop = np.zeros(1, np.uint8)
     with ThreadPoolExecutor(1) as pool:
         try:
-            return pool.submit(_run, job, interrupted).result()
+            return pool.submit(_run, job, own_stop).result()
+        except KeyboardInterrupt:
+            _interrupted_sweeps.add(sweep_id)
+            raise
         finally:
-            interrupted[0] = 1
+            own_stop[0] = 1
 
 
 def _run(job: Job, stop: np.ndarray) -> Finished:
