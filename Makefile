@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := pyproject.toml setup.py $(shell find csrc -type f)
+NATIVE := pyproject.toml setup.py $(shell find csrc -type f -not -name '*.pyc')
 
 .PHONY: demo test lint bench bench-quick sanitize portability install-check cuda-report gpu-check
 

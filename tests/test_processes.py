@@ -86,7 +86,7 @@ import sys, pylann
 heavy = {"scipy", "numba", "torch", "click", "tqdm", "matplotlib", "pandas", "threadpoolctl"}
 print(heavy & set(sys.modules))
 pylann.build(pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh"), [-2, 2], 0.1)
-print(heavy & set(sys.modules) if "cpp" in pylann.backends() else {"threadpoolctl"})
+print(heavy & set(sys.modules) if pylann.kernels.instruction_sets() else {"threadpoolctl"})
 """)
     assert result.stdout == "set()\n{'threadpoolctl'}\n", result.stderr
 

@@ -19,7 +19,6 @@ constexpr unsigned all_lanes = 0xffffffff;
 constexpr std::size_t plain_shared_limit = 47 * 1024;
 
 inline void check(cudaError_t status) {
-    if (status == cudaErrorMemoryAllocation) throw std::runtime_error("the GPU is out of memory");
     if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
 }
 

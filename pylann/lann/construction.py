@@ -185,7 +185,7 @@ def _refinements(
             from pylann.lann.fitted import Fits, sharpened  # Only these need Numba.
 
             weights = sharpened(weights, histogram) * effects[layer].at(points)
-            yield Fits(passes.threads, grid.activation, grid.edges(histogram.tails), weights)
+            yield Fits(passes.host_threads, grid.activation, grid.edges(histogram.tails), weights)
 
 
 def _cell_weights(passes: Passes, grid: Grid, histogram: Histogram) -> np.ndarray:

@@ -33,6 +33,9 @@ class Passes:
     Args:
         memory: bytes to stay within. Threads that would not fit are left unused.
         worker_bytes: what the caller keeps for each thread.
+
+    Attributes:
+        threads, host_threads: how many may work on the back end's arrays, and on NumPy's.
     """
 
     def __init__(
@@ -61,6 +64,7 @@ class Passes:
         worker_bytes += self.columns * (8 * widest + 2 * inputs) * network.dtype.itemsize
         memory -= rows.held_bytes
         self.threads = max(1, min(arrays.threads(threads), memory // 2 // worker_bytes))
+        self.host_threads = threads if arrays.queued else self.threads
         self.spare_bytes = max(0, memory - self.threads * worker_bytes)
         self._scratch = arrays.empty((self.threads, 2, widest * self.columns), network.dtype)
 

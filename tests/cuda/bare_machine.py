@@ -1,5 +1,7 @@
 """A pytest plugin for tools/gpu-check: a test that needs a package that is absent is skipped."""
 
+import sys
+
 import pytest
 
 
@@ -13,6 +15,8 @@ class _Module(pytest.Module):
         try:
             return super().collect()
         except self.CollectError as error:
+            # pytest leaves the half-run module where another test could import it.
+            sys.modules.pop(self.nodeid.removesuffix(".py").replace("/", "."), None)
             _skip_for(error.__cause__)
             raise
 

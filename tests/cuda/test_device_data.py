@@ -189,10 +189,17 @@ def test_products_are_full_float32_and_the_setting_is_restored(gpu, monkeypatch,
     assert_same(lann, build(ROWS[:99]))
 
 
-@pytest.mark.parametrize("function", ["empty", "mm"])
-def test_torchs_lack_of_memory_becomes_a_clear_error(gpu, monkeypatch, function):
+@pytest.mark.parametrize(
+    ("function", "error"),
+    [
+        ("empty", torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")),
+        ("mm", RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`")),
+    ],
+    ids=["allocator", "cuBLAS"],
+)
+def test_torchs_lack_of_memory_becomes_a_clear_error(gpu, monkeypatch, function, error):
     def refuse(*arguments, **options):
-        raise torch.OutOfMemoryError
+        raise error
 
     monkeypatch.setattr(torch, function, refuse)
     with pytest.raises(PylannError, match="the GPU is out of memory"):

@@ -32,8 +32,9 @@ class Gpu(Arrays):
     def in_use(self) -> Iterator[None]:
         try:
             yield
-        except torch.OutOfMemoryError as error:
-            raise _out_of_memory() from error
+        except RuntimeError as error:
+            _report_lack_of_memory(error)
+            raise
 
     def threads(self, wanted: int) -> int:
         return 1  # Another thread would be on another stream.
@@ -44,8 +45,9 @@ class Gpu(Arrays):
     def empty(self, shape: Any, dtype: Any) -> Array:
         try:
             return torch.empty(shape, dtype=_torch_type(dtype), device=self.device)
-        except torch.OutOfMemoryError as error:
-            raise _out_of_memory() from error
+        except RuntimeError as error:
+            _report_lack_of_memory(error)
+            raise
 
     def zeros(self, shape: Any, dtype: Any) -> Array:
         return self.empty(shape, dtype).zero_()
@@ -109,6 +111,7 @@ class Gpu(Arrays):
             queue = self.extension.Queue(self.device.index or 0, self.stream(), self._scratch)
             getattr(queue, method)(*exported)
         except RuntimeError as error:
+            _report_lack_of_memory(error)
             raise PylannError(f"CUDA failed in {method}: {error}") from error
 
     def _scratch(self, size: int) -> Any:
@@ -121,10 +124,12 @@ def _torch_type(dtype: Any) -> torch.dtype:
     return getattr(torch, np.dtype(dtype).name.replace("uint64", "int64"))
 
 
-def _out_of_memory() -> PylannError:
-    return PylannError(
-        'the GPU is out of memory: free some, keep the data on the host, or use backend="cpp"'
-    )
+def _report_lack_of_memory(error: RuntimeError) -> None:
+    """torch's allocator, the CUDA runtime and cuBLAS each have an error of their own for it."""
+    if "out of memory" in str(error) or "CUBLAS_STATUS_ALLOC_FAILED" in str(error):
+        raise PylannError(
+            'the GPU is out of memory: free some, keep the data on the host, or use backend="cpp"'
+        ) from error
 
 
 @contextmanager

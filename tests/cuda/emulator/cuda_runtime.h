@@ -31,7 +31,6 @@ enum cudaError_t {
     cudaSuccess,
     cudaErrorInvalidConfiguration,
     cudaErrorLaunchFailure,
-    cudaErrorMemoryAllocation,
     cudaErrorInsufficientDriver,
     cudaErrorNoDevice,
 };
