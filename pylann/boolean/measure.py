@@ -19,7 +19,7 @@ _TASK_WORDS = 2**17
 _LAUNCH_WORDS = 2**26
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Complexity:
     """C = C1 + C2. Each figure is a number for one function, and an array for a batch.
 
@@ -35,6 +35,15 @@ class Complexity:
     total: Any
     differing_pairs: tuple[Any, Any] = field(repr=False)
     known_pairs: tuple[Any, Any] = field(repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Complexity) and np.array_equal(self._counts(), other._counts())
+
+    def __hash__(self) -> int:
+        return hash(self._counts().tobytes())
+
+    def _counts(self) -> np.ndarray:
+        return np.array([*self.differing_pairs, *self.known_pairs], np.int64)
 
 
 def complexity(

@@ -60,6 +60,11 @@ class Grid:
         """The |z| at which the end cells begin."""
         return math.atanh(1 - 2 / self.size) / self.activation.squash
 
+    @property
+    def reach(self) -> float:
+        """The largest |z| that is allowed, which the tail bins cover."""
+        return min(MOST_PRE_ACTIVATION, self.tail_edge * TAIL_GROWTH ** (_TAIL_BINS - 1))
+
     def add_samples(self, kernels: Kernels, z: Array, outputs: Array, packed: Array) -> float:
         """Bin a chunk of a layer into `packed`, and return its largest |z|."""
         low, high = self.activation.output_range or (-1.0, 1.0)
@@ -73,7 +78,7 @@ class Grid:
     def histogram(self, counts: np.ndarray, offsets: np.ndarray, largest: float) -> Histogram:
         """Put the kernel's bins in order, with just enough tails to cover |z| up to `largest`."""
         # The margin covers the rounding of the kernel's logarithm.
-        reach = max(largest / self.tail_edge, 1) * (1 + 1e-5)
+        reach = max(min(largest, self.reach) / self.tail_edge, 1) * (1 + 1e-5)
         tails = math.ceil(math.log(reach, TAIL_GROWTH))
         inner = np.arange(self.bins_per_cell, self.bins - self.bins_per_cell)
         lower = self.bins + 2 * np.arange(tails)

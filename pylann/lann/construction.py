@@ -21,7 +21,7 @@ from pylann.lann.stopping import exhaustive_stop, screened_stop
 from pylann.lann.survey import Survey, survey
 from pylann.lann.tangents import Tangents
 from pylann.progress import progress_bar
-from pylann.readers.models import as_network
+from pylann.readers.models import as_network, require_same_columns
 from pylann.readers.rows import DEFAULT_MEMORY, open_rows
 
 PAPER_TOLERANCE = 0.1
@@ -150,6 +150,7 @@ def start_build(
     grid_size = whole_number(grid_size, "grid_size", LEAST_GRID_SIZE, MOST_GRID_SIZE)
     memory = whole_number(int(positive_number(memory, "memory")), "memory in bytes", _LEAST_MEMORY)
     chosen, threads, network = select(backend), thread_count(threads), as_network(model)
+    require_same_columns(model, data)
     neurons = sum(network.widths[1:-1])
     if neurons_per_step is None:
         neurons_per_step = max(1, -(-neurons // 100))

@@ -65,7 +65,7 @@ class Meter:
         """(versions, len(rows)): each version's error on some rows. It needs the kept targets."""
         passes, prepared = self.passes, self.passes.prepared(layers)
         versions = layers[0].which.shape[1] if layers else 1
-        width = min(len(rows), passes.columns // 4)
+        width = min(len(rows), passes.columns // min(versions, 8))
         height = passes.columns // width
         parts = [slice(start, start + width) for start in range(0, len(rows), width)]
         inputs = passes.run(lambda part, worker: self._take(rows[parts[part]]), len(parts))

@@ -25,6 +25,8 @@ Visitor = Callable[[int, Array, Array], None]
 _CHUNK_VALUES = 2**17
 _CHUNK_INPUTS = 2**21
 _LEAST_CHUNK, _MOST_CHUNK = 256, 8192
+# With fewer neurons than this to share among versions, sharing costs more than it saves.
+_LEAST_UNCHANGED = 80
 
 
 class Passes:
@@ -130,9 +132,14 @@ class Passes:
         """g at some of the versions (Eq. 4 and 5): (outputs, versions · rows)."""
         rows = z.shape[1]
         for layer, versions in enumerate(layers):
-            which = self.arrays.put(versions.which[:, steps])
+            table, which = versions.table, self.arrays.put(versions.which[:, steps])
+            if layer == 0 and which.shape[1] > 2 and not self.arrays.queued:
+                changing = np.flatnonzero(which[:, 0] != which[:, -1])
+                if len(z) - len(changing) >= _LEAST_UNCHANGED:
+                    z = self._second_layer_by_changes(z, table, which, changing, worker)
+                    continue
             outputs = self.scratch(worker, 1, len(z), which.shape[1] * rows)
-            self.kernels.piecewise(z, versions.table.starts, versions.table.lines, which, outputs)
+            self.kernels.piecewise(z, table.starts, table.lines, which, outputs)
             z = self._next_layer(layer, outputs, worker)
         return z
 
@@ -163,6 +170,23 @@ class Passes:
             f"row {row} of the data (counting from 0) drives layer {layer} past {limit:.0e}: "
             "check that row, and scale the data as it was scaled for training"
         )
+
+    def _second_layer_by_changes(
+        self, z: np.ndarray, table: PieceTable, which: np.ndarray, changing: np.ndarray, worker: int
+    ) -> np.ndarray:
+        """Close versions differ in few first-layer neurons; the others are multiplied only once."""
+        weights, (neurons, rows), versions = self._weights[1], z.shape, which.shape[1]
+        outputs = self.scratch(worker, 1, neurons, rows)
+        self.kernels.piecewise(z, table.starts, table.lines, which[:, :1].copy(), outputs)
+        outputs[changing] = 0
+        common = self.affine(1, outputs, None)
+        outputs = self.scratch(worker, 1, len(changing), versions * rows)
+        self.kernels.piecewise(z[changing], table.starts, table.lines, which[changing], outputs)
+        result = self.scratch(worker, 0, len(weights), versions * rows)
+        np.dot(weights.take(changing, axis=1), outputs, out=result)
+        by_version = result.reshape(len(weights), versions, rows)
+        by_version += common[:, np.newaxis]
+        return result
 
     def _next_layer(self, layer: int, outputs: Array, worker: int) -> Array:
         height = len(self.network.biases[layer + 1])

@@ -62,7 +62,10 @@ class PieceTable:
 
 @dataclass(frozen=True, eq=False)
 class Versions:
-    """A layer at several steps: `which[neuron, step]` is a function of `table`."""
+    """A layer at ascending steps: `which[neuron, step]` is a function of `table`.
+
+    A neuron never returns to an earlier function.
+    """
 
     table: PieceTable
     which: np.ndarray

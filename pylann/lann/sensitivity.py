@@ -40,15 +40,17 @@ def sensitivities(passes: Passes, units: np.ndarray) -> list[Sensitivity]:
     network, rows, random = passes.network, len(passes.rows), np.random.default_rng(0)
     count = min(_ROWS, rows * min(len(units), 4))
     sample = np.sort(random.choice(rows, count, False) if rows > count else np.arange(count) % rows)
-    signs = random.choice([-1, 1], (len(units), count))
-    probes = (signs * (units.min() / units)[:, np.newaxis]).astype(network.dtype)
+    scales = (units.min() / units).astype(network.dtype)[:, np.newaxis]
 
     def run_block(index: int, worker: int) -> np.ndarray:
         some = slice(index * _BLOCK_ROWS, (index + 1) * _BLOCK_ROWS)
         hidden: list[np.ndarray] = []
         first, get = passes.first_layer(sample[some]), passes.arrays.get
         passes.exact(first, worker, lambda layer, z, outputs: hidden.append(get(z).copy()))
-        gradient, squares = probes[:, some], []
+        signs = np.random.default_rng(index).integers(
+            2, size=(len(units), first.shape[1]), dtype=bool
+        )
+        gradient, squares = np.where(signs, scales, -scales), []
         for layer in reversed(range(len(hidden))):
             gradient = network.weights[layer + 1].T @ gradient
             squares.append(np.square(gradient, dtype=np.float64))

@@ -7,7 +7,7 @@ import numpy as np
 
 from pylann.kernels import Array
 from pylann.kernels.protocol.lann import MAX_BINNED_ROWS
-from pylann.lann.cells import MOST_PRE_ACTIVATION, Grid, Histogram
+from pylann.lann.cells import Grid, Histogram
 from pylann.lann.density import unpack
 from pylann.lann.passes import KeptValues, Passes
 from pylann.progress import Advance
@@ -59,10 +59,8 @@ def survey(passes: Passes, grids: list[Grid], advance: Advance) -> Survey:
         count = chunk.stop - chunk.start
 
         def visit(layer: int, z: Array, outputs: Array) -> None:
-            reach = tallies[layer].add(z, outputs, worker)
-            passes.require(
-                reach < MOST_PRE_ACTIVATION, chunk, layer, z, 0.999 * MOST_PRE_ACTIVATION
-            )
+            reach, limit = tallies[layer].add(z, outputs, worker), grids[layer].reach
+            passes.require(reach < limit, chunk, layer, z, 0.999 * limit)
             reaches.append(reach)
 
         kept = index < first_layer.chunks

@@ -73,6 +73,16 @@ def as_network(
     return _from_arrays(model, activation)
 
 
+def require_same_columns(model: Any, data: Any) -> None:
+    """Refuse a DataFrame whose columns are not those that a scikit-learn model was fitted on."""
+    fitted, given = getattr(model, "feature_names_in_", None), getattr(data, "columns", None)
+    if fitted is not None and given is not None and list(fitted) != list(given):
+        raise PylannError(
+            f"the model was fitted on the columns {list(fitted)[:20]}, but the data has "
+            f"{list(given)[:20]}: pass data[model.feature_names_in_]"
+        )
+
+
 def _from_arrays(model: Any, activation: Any) -> Network:
     from pylann.readers.folding import activation_names
     from pylann.readers.steps import Activate

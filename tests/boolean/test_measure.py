@@ -197,3 +197,8 @@ def test_a_list_of_masked_arrays_loses_neither_its_masks_nor_its_axis():
         complexity([[masked, masked]])
     with pytest.raises(PylannError, match="axis cannot be 0"):
         complexity([masked, masked], axis=0)
+
+
+def test_results_for_batches_compare_by_their_counts():
+    first, again, other = map(complexity, ([[0, 1], [1, 1]], [[1, 0], [0, 0]], [[0, 1]] * 2))
+    assert (first == again, first == other, len({first, again})) == (True, False, 1)

@@ -96,3 +96,14 @@ def test_a_step_at_the_tolerance_is_dropped_no_more_often_than_the_risk(paired):
 def test_a_tolerance_outside_the_floats_range_is_met_at_the_start(activation, tolerance):
     network = random_network((4, 300, 300, 3) if activation == "relu" else (4, 3, 1), activation)
     assert pylann.build(network, random_rows(3000, 4), tolerance).steps == 0
+
+
+@pytest.mark.parametrize("steps", [[0, 1, 2], [7, 7, 7], list(range(5, 90, 4))])
+def test_versions_measured_together_have_their_own_errors(backend, steps):
+    network, x = random_network((3, 120, 9, 2)), random_rows(300, 3)
+    with start_build(network, x, backend=backend) as started:
+        schedule, meter = started.schedule, started.meter
+        schedule.extend(90)
+        together = meter.row_errors(schedule.versions(steps), np.arange(300)).mean(axis=1)
+        alone = [meter.measure(schedule.versions([step])).error for step in steps]
+    np.testing.assert_allclose(together, alone, rtol=1e-5)
