@@ -3,6 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := pyproject.toml setup.py $(shell find csrc -type f -not -name '*.pyc')
 
+# Packages are installed uncompiled, which is quick; what gets used is compiled once.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench bench-quick sanitize portability install-check cuda-report gpu-check
 
 demo: .venv-demo/installed
