@@ -14,17 +14,18 @@ namespace pylann::backprop {
 
 using Floats = simd::Vector<float>;
 using Ints = simd::Vector<std::int32_t>;
+using Bits = simd::Vector<std::uint32_t>;
 constexpr int lanes = simd::lanes<float>;
 
 // A unit with this bias has the output 0 exactly, so it neither learns nor is learnt from.
 constexpr float silent_bias = -100.0f;
 
-// GCC compiles a comparison with a constant to a mask and a blend, but with this to min or max.
-PYLANN_INLINE Floats opaque(float value) {
-#ifdef __x86_64__
-    asm("" : "+x"(value));
-#endif
-    return simd::splat(value);
+// Clamps z to ±limit. Floats of one sign are ordered as their bits are, and minima of integers
+// leave the multipliers free.
+PYLANN_INLINE Floats clamp(Floats z, float limit) {
+    const Ints top = simd::min(simd::bit_cast<Ints>(z), simd::bit_cast<Ints>(simd::splat(limit)));
+    const Bits bottom = simd::bit_cast<Bits>(simd::splat(-limit));
+    return simd::bit_cast<Floats>(simd::min(simd::bit_cast<Bits>(top), bottom));
 }
 
 // z = 1 / (1 + exp(-z)), within 2e-7, on several vectors whose chains of operations overlap.
@@ -35,13 +36,12 @@ PYLANN_INLINE void logistic(Floats* z) {
     constexpr float minus_log2_e = -1.44269504f, b = 8.677846f, c = 25.039127f;
     // Adding this rounds to a whole number, and leaves the exponent field of 2^n in the low bits.
     constexpr float rounder = 0x1.8p23f + 127;
-    const Floats low = opaque(-87), high = opaque(87);
     Floats r[Size], n[Size];
-    for (int i = 0; i < Size; ++i) r[i] = simd::min(simd::max(z[i], low), high);
+    for (int i = 0; i < Size; ++i) r[i] = clamp(z[i], 87);
     for (int i = 0; i < Size; ++i) n[i] = r[i] * minus_log2_e + rounder;
     for (int i = 0; i < Size; ++i) r[i] = r[i] * minus_log2_e - (n[i] - rounder);
     for (int i = 0; i < Size; ++i) {
-        const auto power = simd::bit_cast<simd::Vector<std::uint32_t>>(n[i]) << 23;
+        const auto power = simd::bit_cast<Bits>(n[i]) << 23;
         const Floats even = r[i] * r[i] + c, below = even - b * r[i], above = even + b * r[i];
         z[i] = below / (simd::bit_cast<Floats>(power) * above + below);
     }

@@ -14,8 +14,9 @@ from pylann.boolean.sweeps.jobs import Finished, Job, run_job
 
 Place = TypeVar("Place")
 
-# An executor does not tell its size. This many jobs keep a large cluster busy.
-_JOBS_IN_FLIGHT = 2048
+# An executor does not tell its size. This many jobs keep a large cluster busy, and can still be
+# cancelled within a second.
+_JOBS_IN_FLIGHT = 512
 
 
 def run_jobs(

@@ -2,10 +2,12 @@
 
 A network is one flat array, as in the protocol, except that the first layer is stored input by
 input, with the biases last. Its `signals` are each layer's outputs in turn, each followed by a 1.
+Indices are unsigned, which spares the check for one that counts from the end.
 """
 
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +15,12 @@ from pylann.jit import jit
 
 __all__ = ["networks_per_batch", "train_networks"]
 
-# Without reference counts a slice costs nothing. These functions allocate no arrays.
+# These functions allocate no arrays, so they can do without reference counts.
 _step = jit(fastmath={"contract"}, _nrt=False, forceinline=True)
 
 _BATCH_WORK = 1e8
 _ONE = np.float32(1)
+_index = np.uint64
 # Numba cannot flush subnormal numbers, which are slow. Adding this keeps velocities above them.
 _FLOOR = np.float32(1e-30)
 
@@ -39,10 +42,10 @@ def _logistic(z: np.float32) -> np.float32:
 
 
 @jit(fastmath={"contract", "reassoc"}, _nrt=False, forceinline=True)
-def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
+def _dot(a: np.ndarray, a_at: Any, b: np.ndarray, b_at: Any, size: Any) -> np.float32:
     total = np.float32(0)
-    for i in range(len(a)):
-        total += a[i] * b[i]
+    for j in range(size):
+        total += a[a_at + j] * b[b_at + j]
     return total
 
 
@@ -50,26 +53,23 @@ def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
 def _forward(
     widths: np.ndarray, weights: np.ndarray, x: np.ndarray, signals: np.ndarray
 ) -> np.float32:
-    units = widths[1]
-    z = signals[:units]
-    for j in range(len(z)):
-        z[j] = 0
-    for i in range(len(x)):
+    units = _index(widths[1])
+    for j in range(units):
+        signals[j] = 0
+    for i in range(_index(len(x))):
         value = x[i]
         if value != 0:
-            w = weights[i * units : (i + 1) * units]
-            for j in range(len(z)):
-                z[j] += value * w[j]
-    at, below = len(x) * units, 0
-    for layer in range(2, len(widths)):
-        size = widths[layer - 1] + 1
-        fed = signals[below : below + size]
-        for j in range(len(fed) - 1):
-            fed[j] = _logistic(fed[j])
-        below += size
-        for unit in range(widths[layer]):
-            signals[below + unit] = _dot(fed, weights[at : at + size])
+            for j in range(units):
+                signals[j] += value * weights[i * units + j]
+    at, below = _index(len(x)) * units, _index(0)
+    for layer in range(_index(2), _index(len(widths))):
+        for j in range(units):
+            signals[below + j] = _logistic(signals[below + j])
+        size, units = units + _index(1), _index(widths[layer])
+        for unit in range(units):
+            signals[below + size + unit] = _dot(signals, below, weights, at, size)
             at += size
+        below += size
     return _logistic(signals[below])
 
 
@@ -84,29 +84,29 @@ def _backward(
     momentum: np.float32,
 ) -> None:
     """Update all weights, given the output's -rate * dE/dz as the last of `deltas`."""
-    at, above = len(weights), len(deltas) - 1
+    start, above = _index(len(weights)), _index(len(deltas) - 1)
     for layer in range(len(widths) - 1, 1, -1):
-        size = widths[layer - 1] + 1
-        fed, pulled = signals[above - size : above], deltas[above - size : above]
-        for j in range(len(pulled)):
-            pulled[j] = 0
-        for unit in range(widths[layer] - 1, -1, -1):
-            at -= size
-            w, v, sent = weights[at : at + size], velocities[at : at + size], deltas[above + unit]
-            for j in range(len(w)):
-                pulled[j] += sent * w[j]
-                v[j] = momentum * v[j] + (sent * fed[j] + _FLOOR)
-                w[j] += v[j]
-        for j in range(len(fed)):
-            pulled[j] *= fed[j] * (_ONE - fed[j])
-        above -= size
-    units = widths[1]
-    for i in range(len(x)):
-        w, v = weights[i * units : (i + 1) * units], velocities[i * units : (i + 1) * units]
-        value = x[i]
-        for j in range(len(w)):
-            v[j] = momentum * v[j] + (value * deltas[j] + _FLOOR)
-            w[j] += v[j]
+        size, units = _index(widths[layer - 1] + 1), _index(widths[layer])
+        start, below = start - size * units, above - size
+        for j in range(size):
+            deltas[below + j] = 0
+        for unit in range(units):
+            at, sent = start + unit * size, deltas[above + unit]
+            for j in range(size):
+                weight = weights[at + j]
+                velocity = momentum * velocities[at + j] + (sent * signals[below + j] + _FLOOR)
+                deltas[below + j] += sent * weight
+                velocities[at + j], weights[at + j] = velocity, weight + velocity
+        for j in range(size):
+            deltas[below + j] *= signals[below + j] * (_ONE - signals[below + j])
+        above = below
+    units = _index(widths[1])
+    for i in range(_index(len(x))):
+        at, value = i * units, x[i]
+        for j in range(units):
+            velocity = momentum * velocities[at + j] + (value * deltas[j] + _FLOOR)
+            velocities[at + j] = velocity
+            weights[at + j] += velocity
 
 
 @jit(fastmath={"contract"}, _nrt=False)
