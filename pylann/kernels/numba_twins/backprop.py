@@ -53,10 +53,10 @@ def _dot(a: np.ndarray, a_at: Any, b: np.ndarray, b_at: Any, size: Any) -> np.fl
 def _forward(
     widths: np.ndarray, weights: np.ndarray, x: np.ndarray, signals: np.ndarray
 ) -> np.float32:
-    units = _index(widths[1])
+    inputs, units = _index(widths[0]), _index(widths[1])
     for j in range(units):
-        signals[j] = 0
-    for i in range(_index(len(x))):
+        signals[j] = weights[inputs * units + j]
+    for i in range(inputs):
         value = x[i]
         if value != 0:
             for j in range(units):
@@ -89,14 +89,17 @@ def _backward(
         size, units = _index(widths[layer - 1] + 1), _index(widths[layer])
         start, below = start - size * units, above - size
         for j in range(size):
-            deltas[below + j] = 0
+            deltas[below + j] = deltas[above] * weights[start + j]
+        for unit in range(_index(1), units):
+            at, sent = start + unit * size, deltas[above + unit]
+            for j in range(size):
+                deltas[below + j] += sent * weights[at + j]
         for unit in range(units):
             at, sent = start + unit * size, deltas[above + unit]
             for j in range(size):
-                weight = weights[at + j]
                 velocity = momentum * velocities[at + j] + (sent * signals[below + j] + _FLOOR)
-                deltas[below + j] += sent * weight
-                velocities[at + j], weights[at + j] = velocity, weight + velocity
+                velocities[at + j] = velocity
+                weights[at + j] += velocity
         for j in range(size):
             deltas[below + j] *= signals[below + j] * (_ONE - signals[below + j])
         above = below
