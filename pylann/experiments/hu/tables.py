@@ -183,6 +183,6 @@ def _text(cell: Any) -> str:
     mean = float(np.mean(cell))
     if not math.isfinite(mean):
         return "-"
-    decimals = 0 if abs(mean) >= 1000 else 2 if abs(mean) >= 1 else 4
+    decimals = 0 if abs(mean) >= 1000 else 2 if abs(mean) > 1 else 4
     spread = f" ± {np.std(cell, ddof=1):,.{decimals}f}" if np.size(cell) > 1 else ""
     return f"{mean:,.{decimals}f}{spread}"
