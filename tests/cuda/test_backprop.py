@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from pylann import kernels
+from pylann import boolean, kernels
 from tests import reference_backprop as reference
 
 SHAPES = {
@@ -55,3 +55,16 @@ def test_how_the_epochs_fall_into_launches_changes_nothing(gpu, monkeypatch, wid
         results.append(train(widths, False, epochs=12)[1])
     for ours, theirs in zip(*results, strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_sweeps_mean_accuracy_is_within_its_standard_error_of_the_cpus(gpu):
+    functions, options = (
+        boolean.symmetric_functions(5)[::3],
+        {"repeats": 1, "epochs": 25, "rate": 1},
+    )
+    ours, theirs = (
+        boolean.sweep(functions, [(5,), (9, 3)], backend=backend, **options).generalization[..., 0]
+        for backend in ("cuda", "auto")
+    )
+    standard_errors = theirs.std(axis=1) / np.sqrt(len(functions))
+    assert (abs(ours.mean(axis=1) - theirs.mean(axis=1)) < standard_errors).all()

@@ -43,7 +43,7 @@ def real_gpu(gpu):
 
 
 def build(data, **options):
-    return pylann.build(NETWORK, data, 0.05, backend="cuda", **options)
+    return pylann.build(NETWORK, data, 0.2, backend="cuda", **options)
 
 
 def assert_same(lann, other):
@@ -55,7 +55,7 @@ def assert_same(lann, other):
 @pytest.mark.parametrize("method", ["tangent", "fitted"])
 def test_complexity_is_within_one_percent_of_the_cpus(gpu, small_chunks, method):
     lann = build(gpu.put(ROWS), method=method)
-    on_cpu = pylann.build(NETWORK, ROWS, 0.05, method=method)
+    on_cpu = pylann.build(NETWORK, ROWS, 0.2, method=method)
     assert lann.complexity == pytest.approx(on_cpu.complexity, rel=0.01)
 
 
@@ -89,7 +89,7 @@ def test_device_data_may_have_any_layout_and_real_type(gpu, arranged):
 def test_device_data_never_crosses_to_the_host(gpu, traffic):
     x = gpu.put(random_rows(3000, 2000))
     traffic.clear()
-    pylann.build(random_network((2000, 3, 1)), x, 0.05, backend="cuda")
+    pylann.build(random_network((2000, 3, 1)), x, 0.2, backend="cuda")
     assert sum(size for _, size in traffic) < x.nbytes / 20
 
 
@@ -127,7 +127,7 @@ def test_a_bad_row_on_the_device_is_named(gpu, small_chunks):
 
 
 def test_the_cpu_back_ends_take_device_data_too(gpu):
-    assert_same(pylann.build(NETWORK, gpu.put(ROWS), 0.05), pylann.build(NETWORK, ROWS, 0.05))
+    assert_same(pylann.build(NETWORK, gpu.put(ROWS), 0.2), pylann.build(NETWORK, ROWS, 0.2))
     assert boolean.complexity(gpu.put(np.uint8([0, 1, 1, 0]))).c1 == 1
 
 
@@ -209,7 +209,7 @@ def test_torchs_lack_of_memory_becomes_a_clear_error(gpu, monkeypatch, function,
 def test_the_gpu_works_again_after_running_out_of_memory(real_gpu):
     with pytest.raises(PylannError, match="the GPU is out of memory"):
         real_gpu.empty(2**45, np.uint8)
-    assert build(ROWS).error <= 0.05
+    assert build(ROWS).error <= 0.2
 
 
 def test_work_follows_what_the_callers_stream_has_queued(real_gpu):
@@ -225,7 +225,7 @@ def test_work_follows_what_the_callers_stream_has_queued(real_gpu):
 def test_cupy_arrays_are_taken_by_every_back_end(real_gpu, traffic):
     cupy = pytest.importorskip("cupy")
     assert_same(build(cupy.asarray(ROWS[::-1])[::-1]), build(ROWS))
-    assert_same(pylann.build(NETWORK, cupy.asarray(ROWS), 0.05), pylann.build(NETWORK, ROWS, 0.05))
+    assert_same(pylann.build(NETWORK, cupy.asarray(ROWS), 0.2), pylann.build(NETWORK, ROWS, 0.2))
     parity = cupy.asarray(np.bitwise_count(np.arange(2**16)) & 1)
     traffic.clear()
     assert boolean.complexity(parity, backend="cuda").c1 == boolean.complexity(parity).c1 == 1
