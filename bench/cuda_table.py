@@ -74,7 +74,8 @@ def table_1(gpu, quick):
     standard_error = on_cpu.std() / math.sqrt(on_cpu.size)
     assert abs(result.generalization[0].mean() - on_cpu.mean()) <= standard_error
     theirs = sum(jax_time((8, *hidden, 1), tables, repeats, epochs) for hidden in TABLE_1)
-    report("the same", ours, "a third of JAX's", f"JAX, from 1/{JAX_SHARE} of the epochs", theirs)
+    rival = f"JAX on {sys.modules['jax'].default_backend()}, from 1/{JAX_SHARE} of the epochs"
+    report("the same", ours, "a third of JAX's", rival, theirs)
 
 
 def jax_time(widths, tables, repeats, epochs):
