@@ -61,6 +61,7 @@ def test_complexity_is_within_one_percent_of_the_cpus(gpu, small_chunks, method)
 
 def test_host_and_device_data_give_one_true_result_every_time(gpu, small_chunks):
     lann = build(ROWS)
+    assert lann.steps > 10
     errors = abs(plain_outputs(lann, ROWS) - NETWORK(ROWS))
     assert (lann.error, lann.max_error) == pytest.approx((errors.mean(), errors.max()), rel=1e-4)
     assert_same(build(ROWS), lann)

@@ -31,7 +31,8 @@ class Gpu(Arrays):
     @contextmanager
     def in_use(self) -> Iterator[None]:
         try:
-            yield
+            with torch.autocast(self.device.type, enabled=False):
+                yield
         except RuntimeError as error:
             _report_lack_of_memory(error)
             raise
@@ -84,11 +85,8 @@ class Gpu(Arrays):
         return data.detach() if data.is_cuda and plain and data.numel() else None
 
     def affine(self, weights: Array, values: Array, bias: Array, out: Array | None) -> Array:
-        if out is None:  # Given `out`, a product also ignores the caller's autocast.
-            out = weights.new_empty((len(weights), values.shape[1]))
         with _without_tf32():
-            torch.mm(weights, values, out=out)
-        return out.add_(bias)
+            return torch.mm(weights, values, out=out).add_(bias)
 
     def count_in_rows(self, mask: Array) -> Array:
         return mask.sum(axis=1)
