@@ -12,6 +12,7 @@ from pylann import boolean
 from pylann.boolean.batch import as_batch
 from pylann.boolean.sweeps import draws
 from pylann.boolean.sweeps.settings import all_widths, as_architecture, parameter_count
+from tests.boolean.sweeps.trials import two_dask_workers
 
 # The inputs, the hidden layers, and batch sizes around JAX's best.
 CASES = {
@@ -106,17 +107,7 @@ def test_sweep_on_two_threads(race, quick):
 
 
 def test_sweep_on_two_dask_workers(race, quick):
-    distributed = pytest.importorskip("distributed")
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-        distributed.Client(cluster) as client,
-    ):
+    with two_dask_workers() as client:
         both, first = client.get_executor(), client.get_executor(workers=[min(client.nthreads())])
         rivals = {"one worker": lambda: study(quick, executor=first)}
         two, one = race(lambda: study(quick, executor=both), rivals, rounds=3)

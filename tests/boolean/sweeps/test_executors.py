@@ -11,7 +11,13 @@ from pathlib import Path
 import pytest
 
 from pylann import boolean
-from tests.boolean.sweeps.trials import assert_same, small_sweep, stored_runs, wait_until
+from tests.boolean.sweeps.trials import (
+    assert_same,
+    small_sweep,
+    stored_runs,
+    two_dask_workers,
+    wait_until,
+)
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
 
@@ -76,17 +82,7 @@ def test_ctrl_c_ends_a_run_of_years(inputs, hidden, executor):
 
 @pytest.fixture(scope="module")
 def cluster():
-    distributed = pytest.importorskip("distributed")
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as local,
-        distributed.Client(local, set_as_default=False) as client,
-    ):
+    with two_dask_workers() as client:
         yield client
 
 

@@ -3,9 +3,10 @@
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import numpy as np
+import pytest
 
 from pylann import boolean
 
@@ -29,6 +30,23 @@ class CountingExecutor(ThreadPoolExecutor):
     def submit(self, function, job, *rest):
         self.runs += len(job.repeats)
         return super().submit(function, job, *rest)
+
+
+@contextmanager
+def two_dask_workers():
+    """The client of a cluster of processes that listen on loopback only."""
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
 
 
 def stored_runs(path):
