@@ -137,6 +137,8 @@ def _members(path: Path, pattern: re.Pattern[str]) -> Iterator[tuple[PurePath, I
         with zipfile.ZipFile(path) as zipped:
             files = [entry for entry in zipped.infolist() if not entry.is_dir()]
             yield from ((PurePath(entry.filename), zipped.open(entry)) for entry in files)
+    elif not tarfile.is_tarfile(path):
+        raise PylannError("it is not a folder, a tar or zip archive, or an .npz file")
     else:
         with tarfile.open(path) as archive:
             for member in archive:

@@ -136,6 +136,9 @@ def test_wrong_folders_are_refused_with_the_cause(tmp_path, monkeypatch):
         read_mnist(folder / "t10k-labels-idx1-ubyte")
     with pytest.raises(PylannError, match="lacks data_batch_1"):
         read_cifar10(folder)
+    (tmp_path / "notes.txt").write_text("no images")
+    with pytest.raises(PylannError, match="not a folder, a tar or zip archive"):
+        read_cifar10(tmp_path / "notes.txt")
     file = folder / "train-images-idx3-ubyte"
     file.write_bytes(file.read_bytes()[:-1])
     with pytest.raises(PylannError, match="cut short"):
