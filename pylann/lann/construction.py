@@ -93,7 +93,7 @@ def build(
             step, measurement = find_stop(started.schedule, started.meter, tolerance, advance)
         return LANN(
             network=started.meter.passes.network,
-            tables=tuple(layer.table for layer in started.schedule.versions([step])),
+            tables=started.schedule.tables(step),
             pieces=started.pieces(step),
             error=measurement.error,
             max_error=measurement.max_error,
@@ -123,10 +123,10 @@ class StartedBuild:
 
     def pieces(self, step: int) -> tuple[np.ndarray, ...]:
         """Each neuron's k. Of an activation that is kept exactly, those that the data reaches."""
-        layers = zip(self.schedule.versions([step]), self.survey.distributions, strict=True)
+        layers = zip(self.schedule.tables(step), self.survey.distributions, strict=True)
         return tuple(
-            layer.table.sizes if isinstance(found, Histogram) else np.count_nonzero(found, axis=1)
-            for layer, found in layers
+            table.sizes if isinstance(found, Histogram) else np.count_nonzero(found, axis=1)
+            for table, found in layers
         )
 
 

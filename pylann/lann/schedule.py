@@ -59,7 +59,7 @@ class Schedule:
     def __init__(self, layers: Sequence[Refinements], per_step: int) -> None:
         self.layers, self._per_step = layers, per_step
         most_pieces = max((layer.most_pieces for layer in layers), default=1)
-        self.batch = max(16, min(2048, 2**19 // (per_step * most_pieces)))
+        self.batch = max(16, min(2048, 2**20 // (per_step * most_pieces)))
         # Equal gains pop in the order of the neurons.
         self._queue = [
             (-gain, layer, neuron, 0)
@@ -69,6 +69,8 @@ class Schedule:
         ]
         heapq.heapify(self._queue)
         self._steps = 1
+        self._kept_steps = range(0)
+        self._kept: list[Versions] = []
         self._taken = [np.empty((0, 2), np.int64) for _ in layers]
 
     def extend(self, steps: int) -> int:
@@ -99,11 +101,29 @@ class Schedule:
         new = np.bincount(cell, minlength=neurons * columns).reshape(neurons, columns)
         return np.cumsum(new[:, :-1], axis=1, dtype=np.int32)
 
+    def tables(self, step: int) -> tuple[PieceTable, ...]:
+        """Every layer at one step: function j is neuron j's."""
+        return tuple(layer.table for layer in self._tabulate(np.array([step])))
+
     def versions(self, steps: Sequence[int] | np.ndarray) -> list[Versions]:
-        """Every layer at these ascending steps. Equal functions are listed once."""
+        """Every layer at these ascending steps, which `extend` has reached.
+
+        A search returns to the same stretch of steps many times, so the last one is kept.
+        """
+        steps = np.asarray(steps)
+        if steps[0] < self._kept_steps.start or steps[-1] >= self._kept_steps.stop:
+            stretch = range(steps[0], steps[-1] + 1)
+            if not 1 < len(stretch) <= min(self.batch, 64 * len(steps)):
+                return self._tabulate(steps)
+            self._kept_steps, self._kept = stretch, self._tabulate(np.array(stretch))
+        columns = steps - self._kept_steps.start
+        return [Versions(layer.table, layer.which.take(columns, axis=1)) for layer in self._kept]
+
+    def _tabulate(self, steps: np.ndarray) -> list[Versions]:
+        """Equal functions are listed once."""
         layers = []
         for index, layer in enumerate(self.layers):
-            rounds = self.rounds(index, np.asarray(steps))
+            rounds = self.rounds(index, steps)
             changed = np.ones(rounds.shape, bool)
             np.not_equal(rounds[:, 1:], rounds[:, :-1], out=changed[:, 1:])
             distinct = np.flatnonzero(changed)
