@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+from torch.utils.data import DataLoader
 
 from pylann.errors import whole_number
 from pylann.lann.sampling import sample_indices
@@ -26,6 +27,10 @@ def hold_rows(owner: object, data: Any, network: Network, count: int | None) -> 
         if count is not None and count < len(rows):
             chosen = _by_content(rows, network.widths[0])[sample_indices(len(rows), count)]
             return Rows(rows[chosen], rows.dtype), True
+        if isinstance(data, DataLoader) and rows.held_bytes:
+            # Sums over the rows then round alike in a resumed run, however the loader shuffles.
+            ordered = rows[_by_content(rows, network.widths[0])]
+            return Rows(ordered, rows.dtype, rows.held_bytes), False
         weakref.finalize(owner, stack.pop_all().close)
     return rows, False
 

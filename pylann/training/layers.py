@@ -10,13 +10,15 @@ from pylann.errors import UnsupportedModel
 from pylann.network import Network
 from pylann.readers.models import as_network
 
+BatchNorm = torch.nn.BatchNorm1d | torch.nn.SyncBatchNorm
+
 
 @dataclass(frozen=True)
 class HiddenLayer:
     """A `Linear`, and the batch normalisation between it and its activation, if there is one."""
 
     linear: torch.nn.Linear
-    norm: torch.nn.BatchNorm1d | None = None
+    norm: BatchNorm | None = None
 
 
 def hidden_layers(model: Any) -> tuple[Network, list[HiddenLayer]]:
@@ -24,7 +26,7 @@ def hidden_layers(model: Any) -> tuple[Network, list[HiddenLayer]]:
     if not isinstance(model, torch.nn.Module):
         raise UnsupportedModel(f"training needs a torch module, not a {type(model).__name__}")
     outputs: dict[torch.nn.Linear, torch.Tensor] = {}
-    norms: dict[torch.nn.Linear, torch.nn.BatchNorm1d] = {}
+    norms: dict[torch.nn.Linear, BatchNorm] = {}
 
     def note(module: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
         if isinstance(module, torch.nn.Linear):
@@ -35,7 +37,7 @@ def hidden_layers(model: Any) -> tuple[Network, list[HiddenLayer]]:
 
     with ExitStack() as hooks:
         for module in model.modules():
-            if isinstance(module, torch.nn.Linear | torch.nn.BatchNorm1d):
+            if isinstance(module, torch.nn.Linear | BatchNorm):
                 hooks.enter_context(module.register_forward_hook(note))
         network = as_network(model)
     widths = [linear.out_features for linear in outputs]

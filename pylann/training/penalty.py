@@ -58,19 +58,23 @@ class CustomizedL1:
         terms = []
         for number, layer in enumerate(self._layers):
             weights = layer.linear.weight
-            self._shares[number] = self._shares[number].to(weights.device)
+            if self._shares[number].device != weights.device:
+                with torch.inference_mode(False):  # As in `_set_shares`.
+                    self._shares[number] = self._shares[number].to(weights.device)
             sizes = weights.abs().sum(dim=1, dtype=torch.promote_types(weights.dtype, torch.float))
             terms.append((self._shares[number] * sizes).sum())
         return self.weight * sum(terms[1:], terms[0])
 
     def state_dict(self) -> dict[str, Any]:
-        """The coefficients, apart from the weight, to save in a checkpoint."""
-        return pack("CustomizedL1", shares=[shares.cpu().clone() for shares in self._shares])
+        """The weight and the coefficients, to save in a checkpoint."""
+        shares = [each.cpu().clone() for each in self._shares]
+        return pack("CustomizedL1", weight=float(self.weight), shares=shares)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Use a checkpoint's coefficients until the next update."""
+        """Take a checkpoint's weight, and its coefficients until the next update."""
         require_own("CustomizedL1", state)
         self._set_shares(neuron_values(state["shares"], self._layers))
+        self.weight = state.get("weight", self.weight)
 
     # Validation hooks run in inference mode, whose tensors autograd refuses.
     @torch.inference_mode(False)

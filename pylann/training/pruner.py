@@ -1,6 +1,7 @@
 """Neuron pruning (Section 6.4.1)."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class NeuronPruner:
     """Removes the neurons that stray furthest from their linear regime, by E|φ(z) − φ(0)|.
 
     A pruned neuron's incoming weights and bias are set to 0, and again after every step of the
-    optimizer. The model keeps its modules, parameters and shapes.
+    optimizer; so are their gradients. The model keeps its modules, parameters and shapes.
 
     Args:
         model: the torch module that is being trained, on any device.
@@ -48,13 +49,18 @@ class NeuronPruner:
         limit: float = 0.3,
         rows: int | None = None,
     ) -> None:
-        self.model = model
+        self.model, self._optimizer = model, optimizer
         self.fraction, self.limit = share(fraction, "fraction"), share(limit, "limit")
         network, self._layers = hidden_layers(model)
         _require_trains(optimizer, [tensor for each in self._layers for tensor in _incoming(each)])
         self._rows, _ = hold_rows(self, data, network, rows)
+        self._indices: list[torch.Tensor] = []  # The gradients' hooks share this list.
         self._keep_at_zero([np.zeros(width, bool) for width in network.widths[1:-1]])
-        self._hook = optimizer.register_step_post_hook(lambda *_: self._zero())
+        self._hooks = [optimizer.register_step_post_hook(self._zero)]
+        for number, layer in enumerate(self._layers):
+            hook = partial(_drop_gradient, self._indices, number)
+            trained = (tensor for tensor in _incoming(layer) if tensor.requires_grad)
+            self._hooks += [tensor.register_post_accumulate_grad_hook(hook) for tensor in trained]
 
     def step(self) -> int:
         """Prune each hidden layer once, and return how many neurons that took."""
@@ -66,11 +72,15 @@ class NeuronPruner:
             count = min(max(1, whole_part(self.fraction * len(remaining))), allowed)
             pruned[remaining[np.argsort(-excursion[remaining], kind="stable")[:count]]] = True
         self._keep_at_zero(after)
-        return int(sum(map(np.sum, after)) - sum(map(np.sum, before)))
+        taken = int(sum(map(np.sum, after)) - sum(map(np.sum, before)))
+        if taken and isinstance(self._optimizer, torch.optim.LBFGS):
+            self._optimizer.state.clear()  # Its old directions would move them within a step.
+        return taken
 
     def remove(self) -> None:
-        """Let go of the optimizer. Pruned neurons stay at 0 until it takes another step."""
-        self._hook.remove()
+        """Take the hooks off. Pruned neurons stay at 0 until the optimizer takes another step."""
+        for hook in self._hooks:
+            hook.remove()
 
     def state_dict(self) -> dict[str, Any]:
         """Which neurons are pruned, to save in a checkpoint."""
@@ -83,17 +93,29 @@ class NeuronPruner:
 
     def _keep_at_zero(self, pruned: list[np.ndarray]) -> None:
         self.pruned = pruned
-        self._indices = [torch.from_numpy(np.flatnonzero(mask)) for mask in pruned]
+        self._indices[:] = [torch.from_numpy(np.flatnonzero(mask)) for mask in pruned]
         self._zero()
 
     @torch.no_grad()
-    def _zero(self) -> None:
+    def _zero(self, *hook_arguments: Any) -> None:
         for number, layer in enumerate(self._layers):
             if len(self._indices[number]):
                 # The model may have moved since the last call.
                 self._indices[number] = self._indices[number].to(layer.linear.weight.device)
                 for tensor in _incoming(layer):
                     tensor.index_fill_(0, self._indices[number], 0)
+
+
+@torch.no_grad()
+def _drop_gradient(indices: list[torch.Tensor], number: int, tensor: Any) -> None:
+    """Keep pruned neurons out of gradient clipping and line searches.
+
+    Batch normalisation divides a constant neuron's gradient by √eps, so it would dwarf the rest.
+    """
+    if len(indices[number]):
+        rows = indices[number].to(tensor.device)
+        # Weights that were loaded or reset since, to train with another optimizer, are left alone.
+        tensor.grad[rows] = tensor.grad[rows].masked_fill_(tensor[rows] == 0, 0)
 
 
 def _incoming(layer: HiddenLayer) -> list[torch.Tensor]:

@@ -10,6 +10,7 @@ from pylann.files import FilePath, write_csv
 from pylann.lann.construction import PAPER_TOLERANCE, build, start_build
 from pylann.lann.crossing import nearby_stop
 from pylann.lann.result import complexity_of
+from pylann.network import Network
 from pylann.readers.models import as_network
 from pylann.training.held_rows import hold_rows
 from pylann.training.state import pack, require_own
@@ -47,6 +48,11 @@ class ComplexityTracker:
     ) -> None:
         self.model, self.tolerance = model, positive_number(tolerance, "the tolerance")
         self.history: list[dict[str, float]] = []
+        if isinstance(model, Network):
+            raise PylannError(
+                "a Network does not follow training, so every epoch would get the same C: pass "
+                "the torch module, or an nn.Sequential of the layers of it that you want measured"
+            )
         network = as_network(model)
         self._rows, is_sample = hold_rows(self, data, network, rows)
         self._options: dict[str, Any] = {"progress": False, **options}

@@ -2,9 +2,12 @@
 
 import copy
 import csv
+import gc
 import io
 import json
 import math
+import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -126,6 +129,8 @@ def test_an_unreachable_tolerance_and_diverged_weights_are_recorded_as_nan(rows)
 def test_mistakes_are_refused_before_training():
     with pytest.raises(pylann.PylannError, match="grid_size"):
         ComplexityTracker(plain(), X, grid_size=1)
+    with pytest.raises(pylann.PylannError, match="every epoch would get the same C"):
+        ComplexityTracker(pylann.as_network(plain()), X)
     with pytest.raises(TypeError, match="gridsize"):
         ComplexityTracker(plain(), X, gridsize=100)
     with pytest.raises(pylann.PylannError, match="row 1 "):
@@ -190,6 +195,77 @@ def test_pruned_neurons_stay_pruned_while_the_rest_train(make, optimise):
     assert same_weights(copy.deepcopy(model), model)
 
 
+@pytest.mark.parametrize("norm", [nn.BatchNorm1d, nn.SyncBatchNorm])
+@pytest.mark.parametrize("norm_first", [True, False])
+def test_clipped_training_after_pruning_is_that_of_a_narrower_model(norm, norm_first):
+    def make(width):
+        middle = [norm(width), nn.Tanh()][:: 1 if norm_first else -1]
+        return nn.Sequential(nn.Linear(2, width), *middle, nn.Linear(width, 2)).double()
+
+    def train_clipped(model, optimizer):
+        for _ in range(20):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(X.double()), Y).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+
+    torch.manual_seed(0)
+    model, narrow = make(10), make(8)
+    # After the activation, a pruned neuron's shift would act as a second bias of the outputs.
+    for each in (model, narrow):
+        each[1 if norm_first else 2].bias.requires_grad_(norm_first)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    train_clipped(model, optimizer)
+    pruner = NeuronPruner(model, X, optimizer, fraction=0.2)
+    pruner.step()
+    kept, state = ~pruner.pruned[0], model.state_dict()
+    narrow.load_state_dict(
+        {name: v[kept] if v.shape[:1] == (10,) else v for name, v in state.items()}
+        | {"3.weight": state["3.weight"][:, kept]}
+    )
+    train_clipped(model, optimizer)
+    train_clipped(narrow, torch.optim.SGD(narrow.parameters(), 0.1))
+    assert torch.allclose(model(X.double()), narrow(X.double()))
+
+
+def test_pruned_neurons_stay_at_zero_within_a_line_search():
+    model = plain()
+    optimizer = torch.optim.LBFGS(model.parameters(), max_iter=5, line_search_fn="strong_wolfe")
+    pruner = NeuronPruner(model, X, optimizer, fraction=0.1)
+
+    def closure():
+        assert not model[2].weight[pruner.pruned[1]].any()
+        optimizer.zero_grad()
+        (loss := nn.functional.cross_entropy(model(X), Y)).backward()
+        return loss
+
+    optimizer.step(closure)
+    assert pruner.step() == 6
+    assert optimizer.step(closure) > closure()
+
+
+def test_another_optimizer_revives_no_neuron_but_trains_weights_that_were_reset():
+    model = plain()
+    pruner = NeuronPruner(model, X, adam(model))
+    pruner.step()
+    train(model, adam(model))
+    assert not model[0].weight[pruner.pruned[0]].any()
+    model.load_state_dict((fresh := plain()).state_dict())
+    for each in (model, fresh):
+        train(each, adam(each))
+    assert same_weights(model, fresh)
+
+
+def test_a_pruner_pickles_and_its_model_does_not_keep_it_alive():
+    model = plain()
+    pruner = NeuronPruner(model, X, adam(model))
+    pruner.step()
+    assert np.array_equal(pickle.loads(pickle.dumps(pruner)).pruned[0], pruner.pruned[0])
+    pruner = weakref.ref(pruner)
+    gc.collect()
+    assert pruner() is None
+
+
 def test_a_removed_pruner_lets_neurons_grow_back():
     model = plain()
     optimizer = adam(model)
@@ -234,6 +310,22 @@ def test_customized_l1_weighs_incoming_weights_by_the_mean_slope(dtype):
     assert model[0].bias.grad is None
 
 
+def test_the_coefficients_do_not_depend_on_how_the_loader_shuffles():
+    loaders = (loader(generator=torch.Generator().manual_seed(seed)) for seed in (0, 1))
+    one, other = (CustomizedL1(plain(), batches).coefficients for batches in loaders)
+    assert all(map(np.array_equal, one, other))
+
+
+def test_the_penalty_trains_after_validation_took_it_to_another_device():
+    model = plain()
+    penalty = CustomizedL1(model, X)
+    model.to("meta")
+    with torch.inference_mode():
+        penalty()
+    penalty().backward()
+    assert model[0].weight.grad is not None
+
+
 def test_a_resumed_run_ends_where_an_unbroken_one_does():
     def start():
         model = plain()
@@ -247,6 +339,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does():
             train(model, optimizer, epochs=3, penalty=penalty)
             pruner.step()
             tracker.update()
+            penalty.weight *= 2
         train(model, optimizer, penalty=penalty)
 
     unbroken, resumed = start(), start()
