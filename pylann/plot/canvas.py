@@ -27,6 +27,12 @@ def panels(rows: int, columns: int, size: tuple[float, float] = (4.2, 3.2)) -> t
     return figure, figure.subplots(rows, columns, squeeze=False).ravel()
 
 
+def require_result(value: object, kind: type, source: str) -> None:
+    """Refuse to draw anything but a `kind`, which is what `pylann.<source>` returns."""
+    if not isinstance(value, kind):
+        raise PylannError(f"this plot takes what pylann.{source} returns, not {value!r:.60}")
+
+
 def as_text(label: object) -> str:
     """A label that matplotlib shows as it is: not as a formula, nor hidden by its underscore."""
     text = printable(str(label)).replace("$", r"\$")

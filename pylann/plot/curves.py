@@ -7,7 +7,7 @@ import numpy as np
 
 from pylann.errors import PylannError
 from pylann.lann.curve import ToleranceCurve
-from pylann.plot.canvas import as_text, axes_or_new, label_plainly
+from pylann.plot.canvas import as_text, axes_or_new, label_plainly, require_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,6 +23,7 @@ def tolerance_curve(
     >>> tolerance_curve(pylann.tolerance_curve(net, np.linspace(-3, 3, 601))).get_xlabel()
     'tolerance'
     """
+    require_result(curve, ToleranceCurve, "tolerance_curve")
     ax = axes_or_new(ax)
     stops = curve.error == curve.tolerance  # A step that raises the error is never a stop.
     error, complexity = curve.error[stops], curve.complexity[stops]

@@ -12,7 +12,7 @@ from pylann.lann.propagation import ErrorPropagation
 from pylann.lann.result import LANN
 from pylann.lann.sampling import sample_indices
 from pylann.network import Network
-from pylann.plot.canvas import axes_or_new, label_plainly
+from pylann.plot.canvas import axes_or_new, label_plainly, require_result
 from pylann.readers.rows import open_rows
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def neuron(lann: LANN, layer: int, index: int, data: Any, *, ax: "Axes | None" =
     >>> neuron(pylann.build(net, x), 0, 0, x).get_title()
     'Layer 0, neuron 0: 3 pieces'
     """
+    require_result(lann, LANN, "build")
     function = lann.neuron(layer, index)
     layer %= len(lann.pieces)
     index %= len(lann.pieces[layer])
@@ -61,6 +62,7 @@ def neuron(lann: LANN, layer: int, index: int, data: Any, *, ax: "Axes | None" =
 
 def pieces(lann: LANN, *, ax: "Axes | None" = None) -> "Axes":
     """Layer by layer, a bar for each number of pieces, wider the more neurons have it."""
+    require_result(lann, LANN, "build")
     ax = axes_or_new(ax)
     for layer, counts in enumerate(lann.pieces):
         values, neurons = np.unique(counts, return_counts=True)
@@ -73,6 +75,7 @@ def pieces(lann: LANN, *, ax: "Axes | None" = None) -> "Axes":
 
 def amplification(lann: LANN, *, ax: "Axes | None" = None) -> "Axes":
     """Each neuron's amplification coefficient (Eq. 20), and each layer's mean: Figure 3."""
+    require_result(lann, LANN, "build")
     ax = _by_layer(axes_or_new(ax), lann.amplification())
     ax.set(ylabel="amplification", title="How much an error is magnified")
     return ax
@@ -80,6 +83,7 @@ def amplification(lann: LANN, *, ax: "Axes | None" = None) -> "Axes":
 
 def accumulated_error(propagation: ErrorPropagation, *, ax: "Axes | None" = None) -> "Axes":
     """Each neuron's measured E|r|, with each layer's mean and Theorem 1's prediction: Figure 4."""
+    require_result(propagation, ErrorPropagation, "error_propagation")
     ax = _by_layer(axes_or_new(ax), propagation.accumulated)
     predicted = [layer.mean() for layer in propagation.predicted_accumulated]
     ax.plot(predicted, "s--", color="0.4", markersize=4, label="predicted mean")
@@ -90,6 +94,7 @@ def accumulated_error(propagation: ErrorPropagation, *, ax: "Axes | None" = None
 
 def flipped_labels(ablation: Ablation, *, ax: "Axes | None" = None) -> "Axes":
     """The mean share of labels that ablation flips, with its standard deviation: Figure 5."""
+    require_result(ablation, Ablation, "ablation")
     ax = axes_or_new(ax)
     for layer, flipped in enumerate(100 * ablation.flipped):
         x, means, spreads = 100 * ablation.fractions, flipped.mean(axis=1), flipped.std(axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pylann.lann import curve
 from pylann.lann.result import LANN
-from pylann.plot.canvas import as_text, panels
+from pylann.plot.canvas import as_text, panels, require_result
 from pylann.plot.curves import tolerance_curve
 from pylann.plot.layers import amplification, neuron, pieces
 from pylann.readers.rows import DEFAULT_MEMORY, open_rows
@@ -25,6 +25,7 @@ def overview(lann: LANN, data: Any, *, title: str = "", **options: Any) -> "Figu
     >>> len(overview(pylann.build(net, x), x).axes)
     4
     """
+    require_result(lann, LANN, "build")
     figure, axes = panels(2, 2)
     options |= {"method": lann.method, "relative": lann.relative, "tolerance": lann.tolerance / 4}
     options["exhaustive"] = False  # A sample is enough for a picture.

@@ -90,3 +90,18 @@ def test_a_label_stays_text(ax):
 def test_an_overview_draws_odd_networks_too(net, x, tmp_path):
     save_figure(plot.overview(pylann.build(net, x, 0.1), x), tmp_path / "overview.SVG")
     assert b"<svg" in (tmp_path / "overview.SVG").read_bytes()
+
+
+def test_a_plot_of_the_wrong_result_names_the_function_that_makes_the_right_one(case):
+    lann, x = case
+    for draw, arguments, source in [
+        (plot.tolerance_curve, [lann], "tolerance_curve"),
+        (plot.accumulated_error, [lann], "error_propagation"),
+        (plot.flipped_labels, [lann], "ablation"),
+        (plot.pieces, [lann.network], "build"),
+        (plot.amplification, [lann.network], "build"),
+        (plot.neuron, [lann.network, 0, 0, x], "build"),
+        (plot.overview, [lann.network, x], "build"),
+    ]:
+        with pytest.raises(pylann.PylannError, match=f"what pylann.{source} returns"):
+            draw(*arguments)
