@@ -93,6 +93,7 @@ def _regularised(results: list[Trained], names: Sequence[str], keys: Sequence[st
     for key, ax in zip(keys, axes, strict=True):
         for name in names:
             _over_epochs(ax, by_seed(results, "CIFAR", OVERFITTING["CIFAR"], name), key, name)
+    axes[-1].get_legend().remove()  # One is enough, and this one would cover the curves.
     figure.suptitle(f"CIFAR, {OVERFITTING['CIFAR']}")
     return figure
 
