@@ -36,7 +36,7 @@ def batches(data: Any, inputs: int) -> Iterator[np.ndarray]:
     from_torch = loader or _is_torch(data, "Dataset")
     if isinstance(data, tuple) and len(data) == 2 and _is_batch(data[0], inputs):
         raise PylannError("the data looks like (x, y): pass x alone")
-    with random_state_kept(_generators(data) if loader else ()):
+    with random_state_kept(data):
         for item in _items(data):
             x = real_array(_input_of(item, inputs, from_torch), "the data")
             if x.size == inputs and not (loader and data.batch_sampler is not None):
@@ -80,13 +80,6 @@ def _items(data: Any) -> Iterable[Any]:
     elif not isinstance(data, Iterable) and hasattr(data, "__len__"):
         return map(data.__getitem__, range(len(data)))  # It may never raise IndexError.
     return data
-
-
-def _generators(loader: Any) -> list[Any]:
-    samplers = (loader.sampler, getattr(loader.batch_sampler, "sampler", None))
-    owners = (loader, loader.batch_sampler, *samplers)
-    found = (getattr(owner, "generator", None) for owner in owners)
-    return [generator for generator in found if hasattr(generator, "get_state")]
 
 
 def _input_of(item: Any, inputs: int, from_torch: bool) -> Any:

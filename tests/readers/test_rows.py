@@ -1,4 +1,5 @@
 import os
+import random
 import tempfile
 import tracemalloc
 
@@ -253,3 +254,19 @@ def test_a_box_is_filled_evenly_and_repeatably():
 def test_a_bad_box_is_refused(low, high, rows):
     with pytest.raises(PylannError):
         sample_box(low, high, rows)
+
+
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_reading_a_loader_leaves_its_data_sets_own_generator(kind):
+    class Noisy(torch.utils.data.Dataset):
+        def __init__(self):
+            self.noise = kind(0)
+
+        def __getitem__(self, index):
+            return torch.tensor([self.noise.random()])
+
+    noisy = Noisy()
+    loader = torch.utils.data.DataLoader(torch.utils.data.Subset(noisy, range(8)), 4)
+    with open_rows(loader, Network([[[1.0]]], [None])) as rows:
+        assert len(rows) == 8
+    assert noisy.noise.random() == kind(0).random()
