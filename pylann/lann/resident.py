@@ -22,9 +22,13 @@ class ResidentRows(Rows):
     def on_gpu(self, which: slice | np.ndarray) -> Array:
         """A (rows, inputs) matrix, which is a view of the source where that is possible."""
         source: Array = self.source
-        if not isinstance(which, slice):
-            which = self.gpu.put(which).to(source.device)
-        block = self.gpu.put(source[which], self.dtype)
+        if isinstance(which, slice):
+            block = source[which]
+        else:
+            # On a GPU, torch cannot gather unsigned integers of more than a byte.
+            signed = source.view(getattr(self.gpu.library, f"int{8 * source.itemsize}"))
+            block = signed[self.gpu.put(which).to(source.device)].view(source.dtype)
+        block = self.gpu.put(block, self.dtype)
         return block.reshape(len(block), -1)
 
 

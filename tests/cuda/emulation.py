@@ -30,6 +30,7 @@ _HOST_READS = {
     *("__array__", "__bool__", "__float__", "__index__", "__int__", "item", "numpy", "tolist"),
     *("__contains__", "equal", "masked_select", "nonzero", "unique"),
 }
+_NOT_GATHERED = (torch.uint16, torch.uint32, torch.uint64)
 
 
 def _has_host_array(given):
@@ -51,6 +52,8 @@ class DeviceTensor(torch.Tensor):
         name = getattr(function, "__name__", "")
         assert name not in _HOST_READS, f"{name} reads a device array from the host"
         assert not _has_host_array([args, kwargs]), f"{name} mixes host and device arrays"
+        if name == "__getitem__" and isinstance(args[1], torch.Tensor):
+            assert args[0].dtype not in _NOT_GATHERED, f"CUDA cannot gather {args[0].dtype}"
         return super().__torch_function__(function, types, args, kwargs)
 
 

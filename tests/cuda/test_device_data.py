@@ -87,11 +87,19 @@ def test_device_data_may_have_any_layout_and_real_type(gpu, arranged):
     np.testing.assert_allclose(found, plain_outputs(lann, x), atol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64", "bool", "bfloat16", "float64"])
+def test_scattered_rows_are_taken_from_device_data_of_any_type(gpu, dtype):
+    x, some = np.float32(ROWS[:9] > 0) * (1 if dtype == "bool" else 2**15), np.array([7, 0, 7])
+    columns_first = gpu.put(x.T).to(getattr(torch, dtype)).T
+    with open_passes(NETWORK, columns_first, "cuda") as passes:
+        np.testing.assert_array_equal(passes.rows[some], x[some])
+
+
 def test_device_data_never_crosses_to_the_host(gpu, traffic):
     x = gpu.put(random_rows(3000, 2000))
     traffic.clear()
     pylann.build(random_network((2000, 3, 1)), x, 0.2, backend="cuda")
-    assert sum(size for _, size in traffic) < x.nbytes / 20
+    assert sum(size for name, size in traffic if name == "fetch") < x.nbytes / 20
 
 
 def test_host_data_is_sent_a_chunk_at_a_time(gpu, small_chunks, traffic):
@@ -188,6 +196,38 @@ def test_products_are_full_float32_and_the_setting_is_restored(gpu, monkeypatch,
     finally:
         torch.set_float32_matmul_precision("highest")
     assert_same(lann, build(ROWS[:99]))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        [("matmul", "allow_tf32", True), ("matmul", "allow_tf32", False)],
+        [("all", "fp32_precision", "tf32"), ("all", "fp32_precision", "ieee")],
+        [("matmul", "allow_tf32", True), ("matmul", "fp32_precision", "ieee")],
+    ],
+    ids=["older", "inherited", "mixed"],
+)
+def test_tf32_can_be_turned_on_and_off_as_if_no_product_came_between(gpu, changes):
+    matmul, on_cpu = torch.backends.cuda.matmul, getattr(torch.backends.mkldnn, "matmul", None)
+    if not hasattr(matmul, "fp32_precision"):
+        pytest.skip("this torch has only the older interface")
+
+    def reset():
+        torch.set_float32_matmul_precision("highest")
+        torch.backends.fp32_precision = matmul.fp32_precision = on_cpu.fp32_precision = "none"
+
+    def settings(between):
+        reset()
+        for owner, name, value in changes:
+            setattr(matmul if owner == "matmul" else torch.backends, name, value)
+            between()
+            yield matmul.fp32_precision, on_cpu.fp32_precision
+
+    one = gpu.put(np.float32([[1]]))
+    try:
+        assert [*settings(lambda: gpu.affine(one, one, one, None))] == [*settings(lambda: None)]
+    finally:
+        reset()
 
 
 @pytest.mark.parametrize(

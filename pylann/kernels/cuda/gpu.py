@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -133,22 +133,25 @@ def _report_lack_of_memory(error: RuntimeError) -> None:
 @contextmanager
 def _without_tf32() -> Iterator[None]:
     """Full float32 products, whichever of torch's two interfaces has allowed TF32's 10 bits."""
-    with _precision_lock:
-        try:
-            before, full = torch.get_float32_matmul_precision(), "highest"
-            choose = torch.set_float32_matmul_precision
-        except RuntimeError:  # The older interface refuses once the newer one has been used.
-            before, full = torch.backends.cuda.matmul.fp32_precision, "ieee"
-            choose = _set_newer_precision
-        if before == full:
-            yield
-            return
-        choose(full)
-        try:
-            yield
-        finally:
-            choose(before)
+    matmul = torch.backends.cuda.matmul
+    has_newer = hasattr(matmul, "fp32_precision")
+    with _precision_lock, ExitStack() as afterwards:
+        if matmul.fp32_precision == "tf32" if has_newer else matmul.allow_tf32:
+            # The older interface overwrites both of these, so they are restored after it.
+            for setting in (matmul, torch.backends.mkldnn.matmul) if has_newer else ():
+                afterwards.callback(_restore_precision, setting, setting.fp32_precision)
+            try:
+                older = torch.get_float32_matmul_precision()
+            except RuntimeError:  # It refuses once the newer one has been used.
+                matmul.fp32_precision = "ieee"
+            else:
+                afterwards.callback(torch.set_float32_matmul_precision, older)
+                torch.set_float32_matmul_precision("highest")
+        yield
 
 
-def _set_newer_precision(precision: str) -> None:
-    torch.backends.cuda.matmul.fp32_precision = precision
+def _restore_precision(setting: Any, precision: str) -> None:
+    """A precision that was inherited must go on following `torch.backends.fp32_precision`."""
+    setting.fp32_precision = "none"
+    if setting.fp32_precision != precision:
+        setting.fp32_precision = precision
