@@ -57,10 +57,13 @@ class BuildKernels(build_ext):
 
     def run(self) -> None:
         self.why_no_cuda = "no C++17 compiler (GCC or Clang) was found"
+        needs_cuda = toolkit.requested() not in ((), ("0",))
         if sys.platform == "win32":
             self.extensions = []
         super().run()
         self.record_cuda()
+        if needs_cuda and self.why_no_cuda:
+            raise SystemExit(f"PYLANN_CUDA cannot be met, because {self.why_no_cuda}")
 
     def build_extensions(self) -> None:
         if not self.has_compiler():
@@ -85,8 +88,6 @@ class BuildKernels(build_ext):
             self.build_cuda(toolkit.find_nvcc(toolkit.requested()))
             self.why_no_cuda = ""
         except toolkit.NoCuda as error:
-            if toolkit.requested() not in ((), ("0",)):
-                raise SystemExit(f"PYLANN_CUDA cannot be met, because {error}") from error
             self.why_no_cuda = str(error)
             self.extensions = [each for each in self.extensions if each.name != CUDA_MODULE]
 

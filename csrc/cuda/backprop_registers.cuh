@@ -52,7 +52,8 @@ public:
         }
         second = logistic(sum_for_lane(sums) + second_bias.value);
         if constexpr (!deep) return second;
-        return logistic(reduce_lanes(last.value * second, Sum{}, Second) + last_bias.value);
+        // Were this product fused into the first sum, each lane would round to an output of its own.
+        return logistic(reduce_lanes(__fmul_rn(last.value, second), Sum{}, Second) + last_bias.value);
     }
 
     // One update, for the row that `forward` has just taken to `output`.

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "cuda/launch.cuh"
@@ -6,8 +7,7 @@ namespace pylann::cuda {
 
 std::string obstacle() {
     int version = 0, devices = 0;
-    check(cudaDriverGetVersion(&version));
-    if (version == 0) return "no NVIDIA driver was found";
+    if (cudaDriverGetVersion(&version) == cudaSuccess && version == 0) return "no NVIDIA driver was found";
     const cudaError_t status = cudaGetDeviceCount(&devices);
     if (status == cudaErrorInsufficientDriver)
         return "the NVIDIA driver is too old for CUDA " + std::to_string(CUDART_VERSION / 1000) +
@@ -16,6 +16,8 @@ std::string obstacle() {
     if (status == cudaSuccess) return "";
     return std::string("the NVIDIA driver does not start: ") + cudaGetErrorString(status);
 }
+
+int oldest_architecture() { return std::min({__CUDA_ARCH_LIST__}) / 10; }
 
 Queue::Queue(int device, void* stream, std::function<void*(std::size_t)> allocate)
     : device(device), stream(stream), allocate(std::move(allocate)) {

@@ -10,6 +10,9 @@ namespace pylann::cuda {
 // What stands in the way of running kernels on this machine, or "" if nothing does.
 std::string obstacle();
 
+// The kernels run on GPUs from this one on: 75 for compute capability 7.5.
+int oldest_architecture();
+
 // Everything is queued in order and returns at once, apart from `fetch`. A CUDA call that fails
 // throws std::runtime_error.
 class Queue {

@@ -86,6 +86,27 @@ def test_with_the_extension_the_error_names_what_else_is_missing(
         kernels.select("cuda")
 
 
+def test_a_gpu_that_is_older_than_the_kernels_is_named(monkeypatch):
+    torch = SimpleNamespace(__spec__=True, version=SimpleNamespace(cuda="13.0"))
+    torch.cuda = SimpleNamespace(is_available=lambda: True, get_device_capability=lambda: (8, 6))
+    extension = SimpleNamespace(__spec__=True, obstacle=str, oldest_architecture=lambda: 90)
+    monkeypatch.setitem(sys.modules, "pylann.kernels._cuda", extension)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    with pytest.raises(PylannError, match=r"capability 8\.6, but pylann was compiled for 9\.0"):
+        kernels.select("cuda")
+    extension.oldest_architecture = lambda: 86
+    assert "cuda" in pylann.backends()
+
+
+def test_an_extension_that_does_not_load_leaves_the_other_back_ends(monkeypatch, tmp_path):
+    (tmp_path / "damaged.so").write_bytes(b"not a library")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(cuda, "_EXTENSION", "damaged")
+    assert "cuda" not in pylann.backends()
+    with pytest.raises(PylannError, match="does not load, so install pylann again"):
+        kernels.select("cuda")
+
+
 def test_auto_does_not_choose_cuda(gpu):
     assert kernels.select("cuda").name == "cuda"
     assert kernels.select("auto").name != "cuda"

@@ -215,6 +215,7 @@ void train_epochs(const Queue& queue, const std::vector<std::int32_t>& widths, C
 
 PYBIND11_MODULE(PYLANN_MODULE, module) {
     module.def("obstacle", &cuda::obstacle);
+    module.def("oldest_architecture", &cuda::oldest_architecture);
     py::class_<Queue>(module, "Queue", py::module_local())
         .def(py::init(&make_queue))
         .def("send", &send)

@@ -20,7 +20,11 @@ def obstacle() -> str | None:
     if find_spec(_EXTENSION) is None:
         why = _BUILD_NOTE.read_text("utf-8").strip() if _BUILD_NOTE.exists() else "nvcc was not run"
         return f"pylann was installed without it, because {why}"
-    if problem := import_module(_EXTENSION).obstacle():
+    try:
+        extension = import_module(_EXTENSION)
+    except ImportError as error:
+        return f"its extension does not load, so install pylann again: {error}"
+    if problem := extension.obstacle():
         return problem
     if find_spec("torch") is None:
         return 'it needs torch: run pip install ".[torch]" in your clone of pylann'
@@ -29,6 +33,15 @@ def obstacle() -> str | None:
         return f"torch {torch.__version__} was built without CUDA"
     if not torch.cuda.is_available():
         return f"torch {torch.__version__} cannot use this NVIDIA driver"
+    try:
+        major, minor = torch.cuda.get_device_capability()
+    except RuntimeError as error:  # Such as in a process that was forked from one that used CUDA.
+        return str(error)
+    if 10 * major + minor < (oldest := extension.oldest_architecture()):
+        return (
+            f"this GPU has compute capability {major}.{minor}, "
+            f"but pylann was compiled for {oldest / 10} and later"
+        )
     return None
 
 
@@ -40,9 +53,6 @@ def current_gpu() -> "Gpu":
 
     from pylann.kernels.cuda.gpu import Gpu
 
-    try:
-        index = torch.cuda.current_device()
-    except RuntimeError as error:  # Such as in a process that was forked from one that used CUDA.
-        raise PylannError(f"the cuda back end cannot run: {error}") from error
+    index = torch.cuda.current_device()
     architecture = "sm_{}{}".format(*torch.cuda.get_device_capability(index))
     return Gpu(import_module(_EXTENSION), torch.device("cuda", index), architecture)

@@ -18,6 +18,7 @@
 #define __launch_bounds__(...)
 #define __shared__ static
 #define CUDART_VERSION 0
+#define __CUDA_ARCH_LIST__ 750
 
 struct dim3 {
     dim3(unsigned x = 1) : x(x) {}
@@ -87,6 +88,7 @@ void atomicAdd(T* to, T value) { *to += value; }
 template <class T>
 void atomicMax(T* to, T value) { *to = std::max(*to, value); }
 inline int __popcll(unsigned long long word) { return __builtin_popcountll(word); }
+inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fdividef(float a, float b) { return a / b; }
 #define __expf std::exp  // The C library has this name for itself.
 
