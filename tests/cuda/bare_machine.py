@@ -1,8 +1,22 @@
 """A pytest plugin for tools/gpu-check: a test that needs a package that is absent is skipped."""
 
 import sys
+from importlib.util import find_spec
+from unittest.mock import Mock
 
 import pytest
+
+from pylann.kernels import cuda, threads
+
+# The comparisons with the CPU must run, and are as good if BLAS keeps its threads.
+if find_spec("threadpoolctl") is None:
+    threads._blas = Mock
+
+
+def pytest_sessionstart():
+    """Every test would be skipped, and pass: under a sanitizer that refuses the GPU, for one."""
+    if problem := cuda.obstacle():
+        pytest.exit(f"the cuda back end cannot run: {problem}", returncode=1)
 
 
 def _skip_for(error):
