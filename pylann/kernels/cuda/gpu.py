@@ -133,12 +133,13 @@ def _report_lack_of_memory(error: RuntimeError) -> None:
 @contextmanager
 def _without_tf32() -> Iterator[None]:
     """Full float32 products, whichever of torch's two interfaces has allowed TF32's 10 bits."""
-    matmul = torch.backends.cuda.matmul
+    backends: Any = torch.backends
+    matmul = backends.cuda.matmul
     has_newer = hasattr(matmul, "fp32_precision")
     with _precision_lock, ExitStack() as afterwards:
         if matmul.fp32_precision == "tf32" if has_newer else matmul.allow_tf32:
             # The older interface overwrites both of these, so they are restored after it.
-            for setting in (matmul, torch.backends.mkldnn.matmul) if has_newer else ():
+            for setting in (matmul, backends.mkldnn.matmul) if has_newer else ():
                 afterwards.callback(_restore_precision, setting, setting.fp32_precision)
             try:
                 older = torch.get_float32_matmul_precision()
