@@ -36,7 +36,7 @@ def _train_one(widths, epochs, flat, table, training, validation):
 
     def epoch(carried, number):
         state, best = carried
-        state, _ = jax.lax.scan(row, state, train)
+        state, _ = jax.lax.scan(row, state, train, unroll=4)  # Faster than 1, 8 or 16.
         now = (error(state[0], *check), number, state[0])
         return (state, jax.tree.map(partial(jnp.where, now[0] < best[0]), now, best)), None
 
