@@ -76,7 +76,7 @@ def pytest_terminal_summary(terminalreporter, config):
     for case, rival, ours, theirs, unit in config.stash.get(_RATIOS, []):
         ratio = theirs / ours if ours else float("inf")
         figures = f"{_round(ours)} {unit} | {_round(theirs)} {unit} | {_round(ratio)}"
-        write(f"| {case} | {rival} | {figures} |")
+        write(f"| `{case}` | {rival} | {figures} |")
 
 
 def _round(value):
