@@ -11,8 +11,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv-demo/installed
 	.venv-demo/bin/pylann demo
 
+# With a test process on each core, torch's own threads would only spin.
 test: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal --timeout 300 $(PYTEST_FLAGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

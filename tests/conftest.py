@@ -1,6 +1,7 @@
 """Fixtures for every test: each back end in turn, the command, and optional outside files."""
 
 import os
+import signal
 import shutil
 import sys
 from importlib.util import find_spec
@@ -10,6 +11,9 @@ import pytest
 
 from pylann import kernels
 from pylann.kernels import cuda
+
+# A background job starts with Ctrl-C ignored, and the tests of Ctrl-C would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 try:
     from hypothesis import HealthCheck, settings

@@ -60,9 +60,9 @@ def test_calls_work_beside_torch_in_either_import_order(imports):
     result = python(f"""
 import {imports}
 from tests.test_processes import some_of_everything
-threads = torch.get_num_threads()
+torch.set_num_threads(2)
 torch.ones(500, 500) @ torch.ones(500, 500)
-print(some_of_everything(), torch.get_num_threads() == threads)
+print(some_of_everything(), torch.get_num_threads() == 2)
 """)
     assert result.stdout == f"{some_of_everything()} True\n", result.stderr
 
@@ -101,10 +101,9 @@ ENDLESS = {
 @pytest.mark.parametrize("call", ENDLESS)
 def test_ctrl_c_stops_work_that_would_take_hours(call):
     script = f"""
-import signal, numpy as np, pylann
+import numpy as np, pylann
 from pylann import boolean
 from tests.networks import random_network, random_rows
-signal.signal(signal.SIGINT, signal.default_int_handler)
 network = random_network((4, 300, 300, 2))
 print(flush=True)
 {ENDLESS[call]}
