@@ -10,6 +10,7 @@ import numpy as np
 from pylann import boolean, plot
 from pylann.boolean.files import FORMATS
 from pylann.boolean.sweeps.result import spread
+from pylann.boolean.sweeps.store import protect_store
 from pylann.cli.cluster import executor_at, scheduler_option
 from pylann.cli.options import backend_option, json_option, threads_option
 from pylann.cli.output import print_json, print_table
@@ -96,6 +97,8 @@ def command(
     if bool(files) + bool(symmetric) + bool(quasi_random) != 1:
         raise click.UsageError("give one of FILES, --symmetric N and --quasi-random N")
     _check_destinations([csv, picture, options["store"]], files)
+    for path in filter(None, [csv, picture]):
+        protect_store(path)
     if picture is not None:
         picture_format(picture)
     functions: Any

@@ -14,13 +14,16 @@ from pylann.readers import bits
 
 
 def fingerprints(functions: Batch) -> np.ndarray:
-    """(functions,) of 32 hexadecimal digits, which depend only on a table's known rows."""
+    """(functions,) of 32 hexadecimal digits, which depend only on the inputs and known rows."""
     everything = np.full(functions.words.shape[1], bits.full_word(functions.inputs))
 
     def fingerprint(index: int) -> str:
         care = everything if functions.care is None else functions.care[index]
-        content = np.concatenate([functions.words[index] & care, care], dtype="<u8")
-        return hashlib.shake_128(content.tobytes()).hexdigest(16)
+        content = np.concatenate([functions.words[index] & care, care], dtype="<u8").tobytes()
+        # One word with no known row in the table's second half also spells a table of fewer inputs.
+        if len(care) == 1 and not int(care[0]) >> (1 << functions.inputs >> 1):
+            content += bytes([functions.inputs])
+        return hashlib.shake_128(content).hexdigest(16)
 
     count = len(functions.words)
     return np.fromiter(map(fingerprint, range(count)), "S32", count)

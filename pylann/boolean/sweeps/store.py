@@ -48,12 +48,16 @@ class Store:
         self._connection, self._path = connection, path
 
     def read(self, architecture: Architecture) -> Iterator[Stored]:
-        cursor = self._connection.execute(
+        # A query for each page: one left open would lock other sweeps out until the last row.
+        query = (
             "SELECT function, copy, repeat, generalization, best_epoch, train_error, "
-            "learned_complexity, mean_weights FROM runs WHERE architecture = ?",
-            [label(architecture)],
+            "learned_complexity, mean_weights FROM runs "
+            "WHERE architecture = ? AND (function, copy, repeat) > (?, ?, ?) "
+            f"ORDER BY function, copy, repeat LIMIT {_ROWS_AT_ONCE}"
         )
-        while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+        last = "", 0, 0
+        while rows := self._connection.execute(query, [label(architecture), *last]).fetchall():
+            last = rows[-1][:3]
             functions, copies, repeats, *figures, weights = zip(*rows, strict=True)
             try:
                 # SQLite keeps NaN as NULL, which comes back as None and becomes NaN again here.
@@ -81,9 +85,21 @@ class Store:
                 )
 
 
+def protect_store(path: FilePath) -> None:
+    """Refuse a store as the place for other output."""
+    if not os.path.isfile(path):
+        return
+    with open(path, "rb") as file:
+        header = file.read(72)  # SQLite's header ends the application's id here.
+    if header.startswith(b"SQLite format 3") and int.from_bytes(header[68:]) == _APPLICATION_ID:
+        raise PylannError(f"{path} is a sweep store, whose runs would be lost: choose another path")
+
+
 @contextmanager
 def open_store(path: FilePath, settings: Settings) -> Iterator[Store]:
     """The store at `path`, made if there is none. Any other file is refused, and left as it is."""
+    if not isinstance(path, str | os.PathLike):
+        raise PylannError(f"store must be the path of a file, not {path!r}")
     name = os.fspath(path)
     try:
         # An absolute path, as SQLite takes "" and ":memory:" for databases that are not kept.

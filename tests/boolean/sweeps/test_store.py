@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from pylann import PylannError, boolean, kernels
+from pylann.boolean.sweeps.store import open_store
 from tests.boolean.sweeps.trials import (
     FUNCTIONS,
     CountingExecutor,
@@ -42,6 +43,41 @@ def test_a_store_gains_functions_repeats_and_architectures(store):
         fewer = small_sweep(FUNCTIONS[1], repeats=1, store=store, executor=executor)
         assert executor.runs == 18
         assert_same(fewer, small_sweep(FUNCTIONS[1], repeats=1))
+
+
+@pytest.mark.parametrize("inputs", [3, 5])
+def test_a_table_is_not_taken_for_one_of_fewer_inputs(store, inputs):
+    values = FUNCTIONS[1, : 2**inputs]
+    wider = boolean.TruthTable(np.tile(values, 2), np.repeat([1, 0], len(values)))
+    small_sweep(values, store=store)
+    assert_same(small_sweep(wider, store=store), small_sweep(wider))
+
+
+def test_a_sweep_writes_while_another_is_reading(store, monkeypatch):
+    monkeypatch.setattr("pylann.boolean.sweeps.store._ROWS_AT_ONCE", 3)
+    first = small_sweep(FUNCTIONS, [4], store=store)
+    with open_store(store, first.settings) as reader:
+        pages = reader.read((4,))
+        count = len(next(pages).repeats)
+        small_sweep(FUNCTIONS, [2], store=store)
+        assert count + sum(len(page.repeats) for page in pages) == first.best_epoch.size
+    assert stored_runs(store) == 2 * first.best_epoch.size
+
+
+def test_a_csv_file_does_not_replace_a_store(store, cli):
+    result = small_sweep(store=store)
+    before = store.read_bytes()
+    with pytest.raises(PylannError, match="is a sweep store"):
+        result.to_csv(store)
+    run = cli("sweep", "--symmetric", "3", "--csv", str(store))
+    assert "is a sweep store" in run.stderr
+    assert not run.stdout
+    assert store.read_bytes() == before
+
+
+def test_a_store_must_be_a_path():
+    with pytest.raises(PylannError, match="path of a file"):
+        small_sweep(store=True)
 
 
 def test_each_run_records_its_back_end(store, backend):
