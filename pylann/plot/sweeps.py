@@ -1,6 +1,5 @@
 """The plot of an architecture sweep."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from pylann.plot.canvas import axes_or_new
@@ -14,12 +13,18 @@ _MARKERS = "os^vD<>"
 
 
 def generalization(
-    result: "SweepResult", architectures: Iterable[Any] | None = None, ax: "Axes | None" = None
+    result: "SweepResult", architectures: Any = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """Generalisation at each level of complexity, with standard errors, for each architecture."""
+    """Generalisation at each level of complexity, with standard errors, for each architecture.
+
+    `architectures` chooses some, and is written as for `sweep`.
+    """
+    from pylann.boolean.sweeps.settings import as_architectures
+
     names = [summary["architecture"] for summary in result.by_architecture()]
     if architectures is not None:
-        names = [names[result.index(architecture)] for architecture in architectures]
+        chosen = as_architectures(architectures, result.inputs)
+        names = [names[result.index(architecture)] for architecture in chosen]
     summaries = result.by_level()
     ax = axes_or_new(ax)
     for number, name in enumerate(names):
