@@ -112,19 +112,21 @@ def command(
     with executor_at(scheduler) as executor:
         result = boolean.sweep(functions, executor=executor, **options)
 
-    if as_json:
-        summaries = {"architectures": result.by_architecture(), "levels": result.by_level()}
-        sizes = {"inputs": result.inputs, "repeats": options["repeats"]}
-        print_json(sizes | asdict(result.settings) | summaries)
-    else:
-        click.echo(result)
-        _print_levels(result)
-    if csv is not None:
-        result.to_csv(csv)
-    if picture is not None:
-        figure, (ax,) = panels(1, 1, (5.2, 3.6))
-        plot.generalization(result, ax=ax)
-        save_figure(figure, picture)
+    try:
+        if as_json:
+            summaries = {"architectures": result.by_architecture(), "levels": result.by_level()}
+            sizes = {"inputs": result.inputs, "repeats": options["repeats"]}
+            print_json(sizes | asdict(result.settings) | summaries)
+        else:
+            click.echo(result)
+            _print_levels(result)
+    finally:  # A closed pipe, as after `| head`, must not cost the files.
+        if csv is not None:
+            result.to_csv(csv)
+        if picture is not None:
+            figure, (ax,) = panels(1, 1, (5.2, 3.6))
+            plot.generalization(result, ax=ax)
+            save_figure(figure, picture)
 
 
 def _quasi_random(inputs: int, count: int, seed: int) -> np.ndarray:

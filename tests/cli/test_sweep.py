@@ -1,3 +1,4 @@
+import errno
 import json
 import socket
 
@@ -81,3 +82,13 @@ def test_an_absent_scheduler_is_named(cli):
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         run = cli("sweep", "--symmetric", 3, "--scheduler", address)
     assert f"no Dask scheduler answers at {address}" in run.stderr
+
+
+def test_the_runs_are_written_though_the_output_is_a_closed_pipe(cli, tmp_path, monkeypatch):
+    def closed_pipe(result):
+        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
+
+    monkeypatch.setattr("pylann.cli.sweep._print_levels", closed_pipe)
+    table = tmp_path / "runs.csv"
+    cli("sweep", "--symmetric", "3", "-a", "2", "--epochs", "2", "--csv", str(table))
+    assert len(table.read_text().splitlines()) == 1 + 16 * 5
