@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := pyproject.toml setup.py $(shell find csrc -type f -not -name '*.pyc')
+NATIVE := pyproject.toml setup.py $(shell find csrc -type f ! -name "*.pyc")
 
 # Packages are installed uncompiled, which is quick; what gets used is compiled once.
 unexport PYTHONDONTWRITEBYTECODE
@@ -18,6 +18,7 @@ test: .venv/installed
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(shell find csrc -name '*.[ch]pp' -o -name '*.cu*')
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

@@ -1,8 +1,8 @@
 """Fixtures for every test: each back end in turn, the command, and optional outside files."""
 
 import os
-import signal
 import shutil
+import signal
 import sys
 from importlib.util import find_spec
 from pathlib import Path

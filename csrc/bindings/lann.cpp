@@ -49,7 +49,8 @@ template <class T>
 void bin_columns(Array<T> samples, Size first, Array<double> low, Array<double> scale,
                  Array<std::uint64_t> histogram) {
     const auto out = output(histogram, any_size, any_size, "histogram");
-    require(out.rows > 0 && out.columns > 0 && out.columns <= most_bins, "too few or too many bins");
+    require(out.rows > 0 && out.columns > 0 && out.columns <= most_bins,
+            "too few or too many bins");
     const Size columns = low.size();
     const auto x = columns_of(samples, first, columns);
     const double *lows = vector(low, columns, "low"), *scales = vector(scale, columns, "scale");
@@ -81,7 +82,8 @@ float bin_neurons(Array<T> z, Array<T> outputs, float low, float scale, int bins
     return cpu::bin_neurons(in, values, {low, scale, 1 / tail_edge, bins, end_bins, tails}, out);
 }
 
-void spill(Array<double> centres, Array<double> counts, Array<double> bandwidths, Array<float> flow) {
+void spill(Array<double> centres, Array<double> counts, Array<double> bandwidths,
+           Array<float> flow) {
     const auto c = input(centres, any_size, any_size, "centres");
     const auto n = input(counts, c.rows, c.columns, "counts");
     const double* h = vector(bandwidths, c.rows, "bandwidths");
@@ -101,10 +103,12 @@ void next_tangents(Array<double> curve, int lower_bend, int upper_bend, Array<do
     require(std::max(lower_bend, upper_bend) < c.columns, "no such inflection");
     require(first_round >= 0 && first_round + out.columns < tangent::absent, "too many rounds");
     for (Size j = 0; j < state.rows; ++j)
-        require(*std::min_element(state[j], state[j + 1]) != tangent::absent, "a neuron has no tangent");
+        require(*std::min_element(state[j], state[j + 1]) != tangent::absent,
+                "a neuron has no tangent");
     py::gil_scoped_release unlocked;
-    cpu::next_tangents({c[0], c[1], c[2], c[3], static_cast<int>(c.columns), lower_bend, upper_bend},
-                       w, state, first_round, out);
+    cpu::next_tangents(
+        {c[0], c[1], c[2], c[3], static_cast<int>(c.columns), lower_bend, upper_bend}, w, state,
+        first_round, out);
 }
 
 template <class T>
@@ -147,10 +151,10 @@ void bind_real(py::module_& module) {
                exact("summary"));
     module.def("bin_columns", &bin_columns<T>, exact("samples"), arg("first"), exact("low"),
                exact("scale"), exact("histogram"));
-    module.def("bin_neurons", &bin_neurons<T>, exact("z"), exact("outputs"), arg("low"), arg("scale"),
-               arg("bins"), arg("end_bins"), arg("tail_edge"), exact("histogram"));
-    module.def("piecewise", &piecewise<T>, exact("z"), exact("starts"), exact("lines"), exact("which"),
-               exact("out"));
+    module.def("bin_neurons", &bin_neurons<T>, exact("z"), exact("outputs"), arg("low"),
+               arg("scale"), arg("bins"), arg("end_bins"), arg("tail_edge"), exact("histogram"));
+    module.def("piecewise", &piecewise<T>, exact("z"), exact("starts"), exact("lines"),
+               exact("which"), exact("out"));
     module.def("row_errors", &row_errors<T>, exact("outputs"), exact("targets"), exact("scale"),
                exact("errors"));
 }
@@ -163,9 +167,11 @@ void bind_lann(py::module_& module) {
     bind_real<double>(module);
     module.def("gaussian_sums", &gaussian_sums, exact("centres"), exact("weights"), exact("points"),
                arg("reach"), exact("sums"));
-    module.def("spill", &spill, exact("centres"), exact("counts"), exact("bandwidths"), exact("flow"));
-    module.def("next_tangents", &next_tangents, exact("curve"), arg("lower_bend"), arg("upper_bend"),
-               exact("weights"), exact("joined"), arg("first_round"), exact("gains"));
+    module.def("spill", &spill, exact("centres"), exact("counts"), exact("bandwidths"),
+               exact("flow"));
+    module.def("next_tangents", &next_tangents, exact("curve"), arg("lower_bend"),
+               arg("upper_bend"), exact("weights"), exact("joined"), arg("first_round"),
+               exact("gains"));
 }
 
 }  // namespace pylann::bindings

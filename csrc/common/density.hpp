@@ -65,7 +65,8 @@ struct NeuronBins {
     }
 };
 
-PYLANN_SHARED Place<std::int32_t> column_place(double x, double low, double scale, std::int32_t bins) {
+PYLANN_SHARED Place<std::int32_t> column_place(double x, double low, double scale,
+                                               std::int32_t bins) {
     const double position = clamp((x - low) * scale, 0.0, bins - 0.5 / offset_steps);
     const auto bin = static_cast<std::int32_t>(position);
     return {bin, static_cast<std::int32_t>((position - bin) * offset_steps)};
@@ -75,7 +76,8 @@ PYLANN_SHARED Place<std::int32_t> column_place(double x, double low, double scal
 // it crosses downward. The tail is the 16th power of a least-squares fit, good to 2e-5 of itself.
 PYLANN_SHARED float crossing_share(float distance) {
     const float u = std::fabs(distance);
-    const float high = -8.08621735e-06f + u * (-7.96010681e-06f + u * (7.69856456e-07f + u * -2.34268978e-08f));
+    const float high =
+        -8.08621735e-06f + u * (-7.96010681e-06f + u * (7.69856456e-07f + u * -2.34268978e-08f));
     const float middle = -0.0178464632f + u * (-0.00127790426f + u * (0.000601191714f + u * high));
     float tail = 0.957603335f + u * (-0.0477557071f + u * middle);
     for (int i = 0; i < 4; ++i) tail *= tail;

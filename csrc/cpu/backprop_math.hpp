@@ -51,7 +51,7 @@ PYLANN_INLINE void logistic(Floats* z) {
 template <int Block, int Run, int Odd, int... Lane>
 PYLANN_INLINE Floats alternate(Floats a, Floats b, std::integer_sequence<int, Lane...>) {
     constexpr int half = Block / 2;
-#define SOURCE(lane)                                                                       \
+#define SOURCE(lane)                                                                            \
     (lane % Block / half * lanes + lane / Block * Block + (lane % half / Run * 2 + Odd) * Run + \
      lane % Run)
 #ifdef __clang__

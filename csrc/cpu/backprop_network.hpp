@@ -15,10 +15,10 @@ constexpr int vectors_for(int count) { return (count + lanes - 1) / lanes; }
 // each later layer, so a hidden unit's output stays in one lane on its way in and out.
 struct Layer {
     int inputs, units;
-    int vectors;                     // that hold one number for each unit
-    std::size_t weights, biases;     // in vectors, among the parameters
-    std::size_t per_unit, per_input; // floats from one weight to the next
-    std::size_t signals;             // in vectors, among the outputs and among the deltas
+    int vectors;                      // that hold one number for each unit
+    std::size_t weights, biases;      // in vectors, among the parameters
+    std::size_t per_unit, per_input;  // floats from one weight to the next
+    std::size_t signals;              // in vectors, among the outputs and among the deltas
 
     std::size_t weight(int unit, int input) const {
         return weights * lanes + unit * per_unit + input * per_input;
@@ -114,7 +114,8 @@ public:
     double mean_squared_error(const float* parameters, const std::uint8_t* table,
                               const std::int32_t* rows, std::size_t count) {
         double total = 0;
-        run(parameters, count, [&](std::size_t i) { return rows[i]; },
+        run(
+            parameters, count, [&](std::size_t i) { return rows[i]; },
             [&](std::int32_t row, double output) {
                 total += (output - table[row]) * (output - table[row]);
             });

@@ -48,8 +48,8 @@ void summarize_columns(Matrix<const T> samples, Size first, Matrix<double> summa
 }
 
 template <class T>
-void bin_columns(Matrix<const T> samples, Size first, Size columns, const double* low, const double* scale,
-                 Matrix<std::uint64_t> histogram) {
+void bin_columns(Matrix<const T> samples, Size first, Size columns, const double* low,
+                 const double* scale, Matrix<std::uint64_t> histogram) {
     const auto bins = static_cast<std::int32_t>(histogram.columns);
     for (Size start = 0; start < columns; start += tile) {
         const Size width = std::min(tile, columns - start);
@@ -60,7 +60,8 @@ void bin_columns(Matrix<const T> samples, Size first, Size columns, const double
             const T* row = samples[i] + first + start;
             std::int32_t bin[tile], offset[tile];
             for (Size j = 0; j < width; ++j) {
-                const auto place = density::column_place(row[j], low[start + j], scale[start + j], bins);
+                const auto place =
+                    density::column_place(row[j], low[start + j], scale[start + j], bins);
                 bin[j] = place.bin;
                 offset[j] = place.offset;
             }
@@ -79,12 +80,14 @@ void gaussian_sums(Matrix<const double> centres, Matrix<const double> weights,
         for (Size p = 0; p < sums.columns; ++p) {
             const double point = points[j][p];
             Size b = std::lower_bound(centre, centre + centres.columns, point - reach) - centre;
-            const Size end = std::upper_bound(centre + b, centre + centres.columns, point + reach) - centre;
+            const Size end =
+                std::upper_bound(centre + b, centre + centres.columns, point + reach) - centre;
             using Wide = simd::Vector<double, chains * lanes>;
             Wide totals = {};
             for (; b + chains * lanes <= end; b += chains * lanes)
-                totals += simd::load<double, chains * lanes>(weight + b) *
-                          density::bell<Wide>(point - simd::load<double, chains * lanes>(centre + b));
+                totals +=
+                    simd::load<double, chains * lanes>(weight + b) *
+                    density::bell<Wide>(point - simd::load<double, chains * lanes>(centre + b));
             simd::Vector<double> rest = {};
             for (; b + lanes <= end; b += lanes)
                 rest += simd::load(weight + b) * density::bell(point - simd::load(centre + b));
@@ -109,7 +112,8 @@ float bin_neurons(Matrix<const T> z, Matrix<const T> outputs, density::NeuronBin
         for (Size start = 0; start < z.columns; start += run) {
             const Size length = std::min(run, z.columns - start);
             std::int32_t bin[run], offset[run];
-            const auto find_places = [&](Size i, const T* in, const T* out) __attribute__((always_inline)) {
+            const auto find_places = [&](Size i, const T* in,
+                                         const T* out) __attribute__((always_inline)) {
                 const F value = convert<F>(simd::load<T, lanes>(in));
                 const auto place = bins.place<I>(value, convert<F>(simd::load<T, lanes>(out)));
                 simd::store(bin + i, place.bin);
@@ -160,11 +164,11 @@ void spill(Matrix<const double> centres, Matrix<const double> counts, const doub
     }
 }
 
-#define INSTANTIATE(T)                                                                            \
-    template void summarize_columns(Matrix<const T>, Size, Matrix<double>);                       \
-    template void bin_columns(Matrix<const T>, Size, Size, const double*, const double*,          \
-                              Matrix<std::uint64_t>);                                             \
-    template float bin_neurons(Matrix<const T>, Matrix<const T>, density::NeuronBins,             \
+#define INSTANTIATE(T)                                                                   \
+    template void summarize_columns(Matrix<const T>, Size, Matrix<double>);              \
+    template void bin_columns(Matrix<const T>, Size, Size, const double*, const double*, \
+                              Matrix<std::uint64_t>);                                    \
+    template float bin_neurons(Matrix<const T>, Matrix<const T>, density::NeuronBins,    \
                                Matrix<std::uint64_t>);
 INSTANTIATE(float)
 INSTANTIATE(double)

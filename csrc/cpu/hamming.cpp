@@ -24,9 +24,8 @@ PYLANN_INLINE void count_full_block(const uint64_t* table, int inputs, int64_t f
     Tallies<Word, planes_for(Bits)> differing;
     tally_block<Word, Bits>(
         size,
-        [&](auto bit, int i) PYLANN_LAMBDA {
-            return late ? values.at(bit, i) : values.at(bit, i) ^ own[i];
-        },
+        [&](auto bit, int i)
+            PYLANN_LAMBDA { return late ? values.at(bit, i) : values.at(bit, i) ^ own[i]; },
         [&](int i, auto sum) PYLANN_LAMBDA {
             if (Bits > 15) __builtin_prefetch(table + first + (block + i) * lanes<Word>);
             differing.set(i, late ? complement(sum, own[i]) : sum);
@@ -86,14 +85,15 @@ PYLANN_INLINE void for_blocks(const Tables& tables, int64_t start, int64_t stop,
 
 template <class Word, int Bits>
 void count_pairs_in(const Tables& tables, int64_t start, int64_t stop, int64_t* counts) {
-    for_blocks<Word>(tables, start, stop, [&](int64_t function, auto values, auto care,
-                                              int64_t first, int size) {
-        int64_t* out = counts + 4 * function;
-        if (care)
-            count_partial_block<Word, Bits>(values, care, tables.inputs, first, size, out);
-        else
-            count_full_block<Word, Bits>(values, tables.inputs, first, size, out);
-    });
+    for_blocks<Word>(tables, start, stop,
+                     [&](int64_t function, auto values, auto care, int64_t first, int size) {
+                         int64_t* out = counts + 4 * function;
+                         if (care)
+                             count_partial_block<Word, Bits>(values, care, tables.inputs, first,
+                                                             size, out);
+                         else
+                             count_full_block<Word, Bits>(values, tables.inputs, first, size, out);
+                     });
 }
 
 // Counts the pairs across one bit whose lower row is in the block.
@@ -122,11 +122,12 @@ PYLANN_INLINE void count_flips_across(const uint64_t* table, const uint64_t* car
 template <class Word, int... Bit>
 void count_flips_in(const Tables& tables, int64_t start, int64_t stop, int64_t* counts,
                     std::integer_sequence<int, Bit...>) {
-    for_blocks<Word>(tables, start, stop, [&](int64_t function, auto values, auto care,
-                                              int64_t first, int size) {
-        int64_t* out = counts + 2 * tables.inputs * function;
-        (count_flips_across<Word, Bit>(values, care, tables.inputs, first, size, out), ...);
-    });
+    for_blocks<Word>(
+        tables, start, stop,
+        [&](int64_t function, auto values, auto care, int64_t first, int size) {
+            int64_t* out = counts + 2 * tables.inputs * function;
+            (count_flips_across<Word, Bit>(values, care, tables.inputs, first, size, out), ...);
+        });
 }
 
 }  // namespace

@@ -13,8 +13,8 @@ template <class T>
 void summarize_columns(Matrix<const T> samples, Size first, Matrix<double> summary);
 
 template <class T>
-void bin_columns(Matrix<const T> samples, Size first, Size columns, const double* low, const double* scale,
-                 Matrix<std::uint64_t> histogram);
+void bin_columns(Matrix<const T> samples, Size first, Size columns, const double* low,
+                 const double* scale, Matrix<std::uint64_t> histogram);
 
 void gaussian_sums(Matrix<const double> centres, Matrix<const double> weights,
                    Matrix<const double> points, double reach, Matrix<double> sums);

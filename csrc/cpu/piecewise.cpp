@@ -48,7 +48,8 @@ void piecewise(Matrix<const T> z, const std::int64_t* starts, const T* lines,
         for (Size first = 0, end = 1; first < versions; first = end++) {
             const std::int32_t v = which[j][first];
             while (end < versions && which[j][end] == v) ++end;
-            const Piecewise<T> f{lines + 3 * starts[v], static_cast<int>(starts[v + 1] - starts[v])};
+            const Piecewise<T> f{lines + 3 * starts[v],
+                                 static_cast<int>(starts[v + 1] - starts[v])};
             T* to = out[j] + first * rows;
             if (shared) {
                 evaluate(f, z[j], to, rows);
@@ -85,13 +86,14 @@ T row_errors(Matrix<const T> outputs, Matrix<const T> targets, const T* scale, M
             }
         }
     }
-    for (Size lane = 0; lane < lanes; ++lane) largest_of_rest = std::max(largest_of_rest, +largest[lane]);
+    for (Size lane = 0; lane < lanes; ++lane)
+        largest_of_rest = std::max(largest_of_rest, +largest[lane]);
     return largest_of_rest;
 }
 
-#define INSTANTIATE(T)                                                                            \
-    template void piecewise(Matrix<const T>, const std::int64_t*, const T*,                       \
-                            Matrix<const std::int32_t>, Matrix<T>);                               \
+#define INSTANTIATE(T)                                                      \
+    template void piecewise(Matrix<const T>, const std::int64_t*, const T*, \
+                            Matrix<const std::int32_t>, Matrix<T>);         \
     template T row_errors(Matrix<const T>, Matrix<const T>, const T*, Matrix<T>);
 INSTANTIATE(float)
 INSTANTIATE(double)

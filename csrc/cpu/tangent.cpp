@@ -19,7 +19,11 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 class Search {
 public:
     explicit Search(tangent::Curve curve)
-        : curve(curve), gain(curve.size), before(curve.size), by_left(curve.size), by_right(curve.size) {}
+        : curve(curve),
+          gain(curve.size),
+          before(curve.size),
+          by_left(curve.size),
+          by_right(curve.size) {}
 
     void start(const double* neuron_weights, std::int32_t* neuron_joined) {
         weights = neuron_weights;
@@ -49,12 +53,14 @@ private:
 
     // The nearest tangents; -1 and curve.size stand for none.
     int below(int point) const {
-        while (--point >= 0 && joined[point] == tangent::absent) {}
+        while (--point >= 0 && joined[point] == tangent::absent) {
+        }
         return point;
     }
 
     int above(int point) const {
-        while (++point < curve.size && joined[point] == tangent::absent) {}
+        while (++point < curve.size && joined[point] == tangent::absent) {
+        }
         return point;
     }
 
@@ -79,7 +85,9 @@ private:
         if (first >= end) return;
         const bool has_left = left >= 0, has_right = right < curve.size;
         const auto a = at(has_left ? left : right), b = at(has_right ? right : left);
-        const double old_joint = !has_left ? -infinity : !has_right ? infinity : tangent::joint(a, b);
+        const double old_joint = !has_left    ? -infinity
+                                 : !has_right ? infinity
+                                              : tangent::joint(a, b);
         const double *z = curve.points, *phi = curve.values;
         for (int p = left + 1; p < right; ++p) {
             const double on_left = weights[p] * std::fabs(a.slope * z[p] + a.intercept - phi[p]);
@@ -109,7 +117,9 @@ private:
         }
     }
 
-    Tangent<double> at(int p) const { return {curve.points[p], curve.slopes[p], curve.intercepts[p]}; }
+    Tangent<double> at(int p) const {
+        return {curve.points[p], curve.slopes[p], curve.intercepts[p]};
+    }
 
     static Tangent<V> spread(Tangent<double> t) {
         return {simd::splat(t.point), simd::splat(t.slope), simd::splat(t.intercept)};

@@ -13,8 +13,8 @@ using backprop::Batch;
 
 // Calls visit(output, target) after running the block's network on each of its `rows`.
 template <class Network, class Visit>
-__device__ __forceinline__ void run_rows(Network& network, const Batch& batch, const std::int32_t* rows,
-                                         std::size_t count, Visit visit) {
+__device__ __forceinline__ void run_rows(Network& network, const Batch& batch,
+                                         const std::int32_t* rows, std::size_t count, Visit visit) {
     // The host cannot check row numbers that are on the device, so they are cut to the table.
     const auto last_row = static_cast<std::int32_t>(batch.table_rows() - 1);
     const std::uint8_t* table = batch.tables + blockIdx.x * batch.table_rows();
@@ -38,13 +38,15 @@ __device__ __forceinline__ double mean_squared_error(Network& network, const Bat
 
 // Every thread of a block works out the same errors, and so takes the same branches.
 template <class Network>
-__device__ __forceinline__ void train(Network& network, const Batch& batch, const Training& training) {
+__device__ __forceinline__ void train(Network& network, const Batch& batch,
+                                      const Training& training) {
     const Size first = blockIdx.x * batch.parameters;
     double least = training.least_error[blockIdx.x];
     for (int done = training.first_epoch - 1; done < training.last_epoch; ++done) {
         run_rows(network, batch, batch.training, batch.training_rows,
                  [&](float output, float target) { network.learn(output, target); });
-        const double error = mean_squared_error(network, batch, batch.validation, batch.validation_rows);
+        const double error =
+            mean_squared_error(network, batch, batch.validation, batch.validation_rows);
         if (done == 0 || error < least) {
             least = error;
             network.store(batch.weights + first, nullptr);
@@ -57,12 +59,14 @@ __device__ __forceinline__ void train(Network& network, const Batch& batch, cons
 }
 
 template <int Inputs, int Units, int Second>
-__global__ void __launch_bounds__(block_size, 1) train_in_registers(Batch batch, Training training) {
+__global__ void __launch_bounds__(block_size, 1)
+    train_in_registers(Batch batch, Training training) {
     RegisterNetwork<Inputs, Units, Second> network(batch, training);
     train(network, batch, training);
 }
 
-__global__ void __launch_bounds__(block_size, 1) train_in_layers(Batch batch, Training training, Room room) {
+__global__ void __launch_bounds__(block_size, 1)
+    train_in_layers(Batch batch, Training training, Room room) {
     const LayeredNetwork network(batch, room);
     const Size first = blockIdx.x * batch.parameters;
     network.load(training.weights + first, training.velocities + first);
@@ -70,7 +74,8 @@ __global__ void __launch_bounds__(block_size, 1) train_in_layers(Batch batch, Tr
 }
 
 // The training error of the last epoch's weights, and the outputs of the best one's.
-__global__ void __launch_bounds__(block_size, 1) conclude(Batch batch, Training training, Room room) {
+__global__ void __launch_bounds__(block_size, 1)
+    conclude(Batch batch, Training training, Room room) {
     const LayeredNetwork network(batch, room);
     const Size first = blockIdx.x * batch.parameters;
     network.load(training.weights + first, training.velocities + first);
@@ -90,27 +95,31 @@ template <int Inputs, int Units, int Second>
 bool try_registers(const Queue& queue, const std::vector<std::int32_t>& widths, const Batch& batch,
                    const Training& training, int most_threads = block_size) {
     const int threads = threads_for(static_cast<int>(groups_of(Units, widths[1])));
-    if (batch.layers != (Second > 1 ? 3 : 2) || widths[0] > Inputs || widths[2] > Second || threads > most_threads)
+    if (batch.layers != (Second > 1 ? 3 : 2) || widths[0] > Inputs || widths[2] > Second ||
+        threads > most_threads)
         return false;
-    launch(queue, train_in_registers<Inputs, Units, Second>, {static_cast<Size>(batch.networks), threads}, batch,
-           training);
+    launch(queue, train_in_registers<Inputs, Units, Second>,
+           {static_cast<Size>(batch.networks), threads}, batch, training);
     return true;
 }
 
 }  // namespace
 
-void train_epochs(const Queue& queue, const std::vector<std::int32_t>& widths, Batch batch, Training training) {
-    const bool in_registers = try_registers<8, 1, 1>(queue, widths, batch, training, warp_size) ||
-                              try_registers<8, 2, 1>(queue, widths, batch, training, warp_size) ||
-                              try_registers<8, 4, 1>(queue, widths, batch, training) ||
-                              try_registers<8, 2, 8>(queue, widths, batch, training) ||
-                              try_registers<8, 2, 16>(queue, widths, batch, training) ||
-                              try_registers<8, 2, 32>(queue, widths, batch, training) ||
-                              try_registers<backprop::max_inputs, 2, 1>(queue, widths, batch, training);
+void train_epochs(const Queue& queue, const std::vector<std::int32_t>& widths, Batch batch,
+                  Training training) {
+    const bool in_registers =
+        try_registers<8, 1, 1>(queue, widths, batch, training, warp_size) ||
+        try_registers<8, 2, 1>(queue, widths, batch, training, warp_size) ||
+        try_registers<8, 4, 1>(queue, widths, batch, training) ||
+        try_registers<8, 2, 8>(queue, widths, batch, training) ||
+        try_registers<8, 2, 16>(queue, widths, batch, training) ||
+        try_registers<8, 2, 32>(queue, widths, batch, training) ||
+        try_registers<backprop::max_inputs, 2, 1>(queue, widths, batch, training);
     const bool last = training.last_epoch == batch.epochs;
     if (in_registers && !last) return;
 
-    Room room{static_cast<int>(batch.parameters), std::accumulate(widths.begin(), widths.end(), 0), nullptr};
+    Room room{static_cast<int>(batch.parameters), std::accumulate(widths.begin(), widths.end(), 0),
+              nullptr};
     const int widest = *std::max_element(widths.begin(), widths.end());
     Shape shape{static_cast<Size>(batch.networks), std::min(threads_for(widest), int{block_size}),
                 room.floats() * sizeof(float)};

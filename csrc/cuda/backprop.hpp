@@ -18,7 +18,7 @@ struct Training {
 
 // `widths` is a host copy of the batch's. The launch that reaches its last epoch fills in the rest
 // of its results.
-void train_epochs(const Queue& queue, const std::vector<std::int32_t>& widths, backprop::Batch batch,
-                  Training training);
+void train_epochs(const Queue& queue, const std::vector<std::int32_t>& widths,
+                  backprop::Batch batch, Training training);
 
 }  // namespace pylann::cuda

@@ -17,7 +17,8 @@ struct Room {
 class LayeredNetwork {
 public:
     __device__ LayeredNetwork(const backprop::Batch& batch, Room room) : batch(batch), room(room) {
-        float* memory = room.scratch ? room.scratch + blockIdx.x * room.floats() : static_cast<float*>(dynamic_shared());
+        float* memory = room.scratch ? room.scratch + blockIdx.x * room.floats()
+                                     : static_cast<float*>(dynamic_shared());
         values = memory;
         velocities = values + room.parameters;
         outputs = velocities + room.parameters;
@@ -41,7 +42,8 @@ public:
 
     __device__ float forward(std::int32_t row) const {
         __syncthreads();
-        if (static_cast<int>(threadIdx.x) < batch.inputs()) outputs[threadIdx.x] = batch.input(row, threadIdx.x);
+        if (static_cast<int>(threadIdx.x) < batch.inputs())
+            outputs[threadIdx.x] = batch.input(row, threadIdx.x);
         __syncthreads();
         for (Layer layer = first_layer(); layer.index < batch.layers; layer = after(layer)) {
             const Team team(layer.inputs);
@@ -53,7 +55,8 @@ public:
                 for (int i = team.lane; real && i < layer.inputs; i += team.lanes)
                     z += weights[i] * outputs[layer.first_input + i];
                 z = reduce_lanes(z, Sum{}, team.lanes);
-                if (real && team.lane == 0) outputs[layer.first_neuron() + neuron] = logistic(z + weights[layer.inputs]);
+                if (real && team.lane == 0)
+                    outputs[layer.first_neuron() + neuron] = logistic(z + weights[layer.inputs]);
             }
             __syncthreads();
         }
@@ -62,13 +65,15 @@ public:
 
     // One update, for the row that `forward` has just taken to `output`.
     __device__ void learn(float output, float target) const {
-        if (threadIdx.x == 0) pushes[room.neurons - 1] = -batch.rate * (output - target) * slope(output);
+        if (threadIdx.x == 0)
+            pushes[room.neurons - 1] = -batch.rate * (output - target) * slope(output);
         __syncthreads();
         for (Layer layer = last_layer(); layer.index > 0; layer = before(layer)) {
             for (int i = threadIdx.x; i < layer.inputs; i += blockDim.x) {
                 float back = 0;
                 for (int neuron = 0; neuron < layer.neurons; ++neuron)
-                    back += pushes[layer.first_neuron() + neuron] * values[layer.weights_of(neuron) + i];
+                    back += pushes[layer.first_neuron() + neuron] *
+                            values[layer.weights_of(neuron) + i];
                 pushes[layer.first_input + i] = back * slope(outputs[layer.first_input + i]);
             }
             __syncthreads();
@@ -80,7 +85,8 @@ public:
                 for (int i = team.lane; i <= layer.inputs; i += team.lanes) {
                     const int index = layer.weights_of(neuron) + i;
                     Weight weight{values[index], velocities[index]};
-                    weight.step(batch.momentum, i < layer.inputs ? push * outputs[layer.first_input + i] : push);
+                    weight.step(batch.momentum,
+                                i < layer.inputs ? push * outputs[layer.first_input + i] : push);
                     values[index] = weight.value;
                     velocities[index] = weight.velocity;
                 }
@@ -93,7 +99,9 @@ private:
         int index, inputs, neurons, first_input, first_weight;
 
         PYLANN_SHARED int first_neuron() const { return first_input + inputs; }
-        PYLANN_SHARED int weights_of(int neuron) const { return first_weight + neuron * (inputs + 1); }
+        PYLANN_SHARED int weights_of(int neuron) const {
+            return first_weight + neuron * (inputs + 1);
+        }
     };
 
     // The threads that share a neuron: a warp if it has inputs enough, and otherwise just one.
@@ -113,12 +121,14 @@ private:
 
     __device__ Layer last_layer() const {
         const int inputs = batch.widths[batch.layers - 1];
-        return {batch.layers - 1, inputs, 1, room.neurons - 1 - inputs, room.parameters - 1 - inputs};
+        return {batch.layers - 1, inputs, 1, room.neurons - 1 - inputs,
+                room.parameters - 1 - inputs};
     }
 
     __device__ Layer after(Layer layer) const {
         const int neurons = batch.widths[Least{}(layer.index + 2, batch.layers)];
-        return {layer.index + 1, layer.neurons, neurons, layer.first_neuron(), layer.weights_of(layer.neurons)};
+        return {layer.index + 1, layer.neurons, neurons, layer.first_neuron(),
+                layer.weights_of(layer.neurons)};
     }
 
     __device__ Layer before(Layer layer) const {

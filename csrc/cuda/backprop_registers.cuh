@@ -52,8 +52,10 @@ public:
         }
         second = logistic(sum_for_lane(sums) + second_bias.value);
         if constexpr (!deep) return second;
-        // Were this product fused into the first sum, each lane would round to an output of its own.
-        return logistic(reduce_lanes(__fmul_rn(last.value, second), Sum{}, Second) + last_bias.value);
+        // Were this product fused into the first sum, each lane would round to an output of its
+        // own.
+        return logistic(reduce_lanes(__fmul_rn(last.value, second), Sum{}, Second) +
+                        last_bias.value);
     }
 
     // One update, for the row that `forward` has just taken to `output`.
@@ -89,13 +91,15 @@ public:
     }
 
 private:
-    // Calls visit(weight, its index among the parameters, whether this thread's is the one to store).
+    // Calls visit(weight, its index among the parameters, whether this thread's is the one to
+    // store).
     template <class Visit>
     __device__ __forceinline__ void for_each_weight(Visit visit) {
         // Were these known to be constant, every index would be kept in a register all along.
         int inputs = this->inputs, width = this->width;
         asm volatile("" : "+r"(inputs), "+r"(width));
-        const int second_start = width * (inputs + 1), last_start = second_start + second_width * (width + 1);
+        const int second_start = width * (inputs + 1),
+                  last_start = second_start + second_width * (width + 1);
 #pragma unroll
         for (int u = 0; u < Units; ++u) {
             const int neuron = u * blockDim.x + threadIdx.x, bias = neuron * (inputs + 1) + inputs;
@@ -106,7 +110,8 @@ private:
             visit(incoming[u][Inputs], bias, true);
 #pragma unroll
             for (int k = 0; k < Second; ++k)
-                if (k < second_width) visit(outgoing[u][k], second_start + k * (width + 1) + neuron, true);
+                if (k < second_width)
+                    visit(outgoing[u][k], second_start + k * (width + 1) + neuron, true);
         }
         if (const int k = threadIdx.x % Second; k < second_width) {
             visit(second_bias, second_start + k * (width + 1) + width, threadIdx.x < Second);
@@ -121,7 +126,8 @@ private:
         if constexpr (Count == 1) {
             float total = sums[0];
 #pragma unroll
-            for (int step = Second; step < warp_size; step *= 2) total += __shfl_xor_sync(all_lanes, total, step);
+            for (int step = Second; step < warp_size; step *= 2)
+                total += __shfl_xor_sync(all_lanes, total, step);
             return total;
         } else {
             constexpr int half = Count / 2;
@@ -142,7 +148,8 @@ private:
         const float own = sum_in_warp(sums);
         if (blockDim.x == warp_size) return own;
         turn ^= 1;
-        if (threadIdx.x % warp_size < Second) of_warp[turn][threadIdx.x / warp_size][threadIdx.x % Second] = own;
+        if (threadIdx.x % warp_size < Second)
+            of_warp[turn][threadIdx.x / warp_size][threadIdx.x % Second] = own;
         __syncthreads();
         float total = 0;
 #pragma unroll
@@ -155,7 +162,8 @@ private:
     const float low, rate, momentum;
     int turn = 0;
     // Incoming weights are in the order of the bits of a row's number, and then the bias.
-    Weight incoming[Units][Inputs + 1]{}, outgoing[Units][Second]{}, second_bias{}, last{}, last_bias{};
+    Weight incoming[Units][Inputs + 1]{}, outgoing[Units][Second]{}, second_bias{}, last{},
+        last_bias{};
     float x[Inputs], hidden[Units], second;
 };
 

@@ -1,4 +1,5 @@
-// Kernel density estimation. Histograms hold integers, so the order of atomic additions is harmless.
+// Kernel density estimation. Histograms hold integers, so the order of atomic additions is
+// harmless.
 #include <algorithm>
 
 #include "cuda/lann.hpp"
@@ -34,7 +35,8 @@ public:
     }
 
     __device__ void add(int row, density::Place<std::int32_t> place) const {
-        if (size == 0) return add_atomically(entries(row) + place.bin, density::entry(place.offset));
+        if (size == 0)
+            return add_atomically(entries(row) + place.bin, density::entry(place.offset));
         atomicAdd(counts + row * bins + place.bin, 1u);
         atomicAdd(counts + size + row * bins + place.bin, static_cast<unsigned>(place.offset));
     }
@@ -176,20 +178,21 @@ __global__ void cross_edges(Matrix<const double> centres, Matrix<const double> c
 }  // namespace
 
 template <class T>
-void summarize_columns(const Queue& queue, Matrix<const T> samples, Size first, Matrix<double> summary) {
+void summarize_columns(const Queue& queue, Matrix<const T> samples, Size first,
+                       Matrix<double> summary) {
     // Enough threads to fill a large GPU, each with enough rows to pay for its partial result.
     const Size columns = summary.columns;
     if (columns == 0) return;
     const Size parts = std::min(groups_of(columns, 1 << 18), groups_of(64, samples.rows));
     const Matrix<double> partial{queue.scratch<double>(4 * columns * parts), 4, columns * parts};
-    launch(queue, summarize_parts<T>, {groups_of(block_size, columns * parts)}, samples, first, columns,
-           parts, partial);
+    launch(queue, summarize_parts<T>, {groups_of(block_size, columns * parts)}, samples, first,
+           columns, parts, partial);
     launch(queue, join_parts, {4 * columns, warp_size}, partial.data, parts, summary);
 }
 
 template <class T>
-void bin_columns(const Queue& queue, Matrix<const T> samples, Size first, Size columns, const double* low,
-                 const double* scale, Matrix<std::uint64_t> histogram) {
+void bin_columns(const Queue& queue, Matrix<const T> samples, Size first, Size columns,
+                 const double* low, const double* scale, Matrix<std::uint64_t> histogram) {
     const Shape shape{groups_of(tile, columns) * groups_of(slab, samples.rows), block_size,
                       BlockHistogram::shared_bytes(tile, histogram.columns)};
     launch(queue, bin_tiles<T>, shape, samples, first, columns, low, scale, histogram);
@@ -202,8 +205,8 @@ void gaussian_sums(const Queue& queue, Matrix<const double> centres, Matrix<cons
 }
 
 template <class T>
-void bin_neurons(const Queue& queue, Matrix<const T> z, Matrix<const T> outputs, density::NeuronBins bins,
-                 Matrix<std::uint64_t> histogram, float* largest) {
+void bin_neurons(const Queue& queue, Matrix<const T> z, Matrix<const T> outputs,
+                 density::NeuronBins bins, Matrix<std::uint64_t> histogram, float* largest) {
     queue.zero(largest, sizeof *largest);
     const Shape shape{z.rows * groups_of(slab, z.columns), block_size,
                       BlockHistogram::shared_bytes(1, histogram.columns)};
@@ -216,11 +219,11 @@ void spill(const Queue& queue, Matrix<const double> centres, Matrix<const double
            bandwidths, flow);
 }
 
-#define INSTANTIATE(T)                                                                               \
-    template void summarize_columns(const Queue&, Matrix<const T>, Size, Matrix<double>);            \
-    template void bin_columns(const Queue&, Matrix<const T>, Size, Size, const double*,              \
-                              const double*, Matrix<std::uint64_t>);                                 \
-    template void bin_neurons(const Queue&, Matrix<const T>, Matrix<const T>, density::NeuronBins,   \
+#define INSTANTIATE(T)                                                                             \
+    template void summarize_columns(const Queue&, Matrix<const T>, Size, Matrix<double>);          \
+    template void bin_columns(const Queue&, Matrix<const T>, Size, Size, const double*,            \
+                              const double*, Matrix<std::uint64_t>);                               \
+    template void bin_neurons(const Queue&, Matrix<const T>, Matrix<const T>, density::NeuronBins, \
                               Matrix<std::uint64_t>, float*);
 INSTANTIATE(float)
 INSTANTIATE(double)

@@ -54,7 +54,8 @@ struct Share {
 // For each row of the word `centre`, which is at `index`, how many of its neighbours have a 1 in
 // mark(word(...)). `Bits` is 15 or 32, and no less than `inputs`.
 template <int Bits, class Load, class Mark>
-__device__ __forceinline__ auto count_neighbours(int inputs, int index, Word centre, Load word, Mark mark) {
+__device__ __forceinline__ auto count_neighbours(int inputs, int index, Word centre, Load word,
+                                                 Mark mark) {
     const int last_word = (1 << Greatest{}(inputs - word_inputs, 0)) - 1;
     const auto term = [&](auto which) -> Word {
         constexpr int bit = decltype(which)::value;
@@ -141,7 +142,8 @@ __global__ void add_flips(Teams teams, Word* counts) {
 #pragma unroll 4
         for (int i = share.first; i < share.end; i += share.lanes) {
             if (i & stride) continue;
-            const Word pairs = counted & (share.care ? share.care[i] & share.care[i + stride] >> shift : all_rows);
+            const Word pairs =
+                counted & (share.care ? share.care[i] & share.care[i + stride] >> shift : all_rows);
             differing += __popcll(pairs & (share.values[i] ^ share.values[i + stride] >> shift));
             known += __popcll(pairs);
         }
@@ -152,17 +154,20 @@ __global__ void add_flips(Teams teams, Word* counts) {
 
 constexpr int pack_depth = 8;
 
-__global__ void pack_octets(const Word* __restrict__ octets, Size count, std::uint8_t* __restrict__ packed) {
+__global__ void pack_octets(const Word* __restrict__ octets, Size count,
+                            std::uint8_t* __restrict__ packed) {
     const Size first = Size{blockIdx.x} * pack_depth * block_size + threadIdx.x;
 #pragma unroll
     for (int k = 0; k < pack_depth; ++k)
         // The product moves byte b's lowest bit to bit 56 + b.
-        if (const Size i = first + k * block_size; i < count) packed[i] = octets[i] * 0x0102040810204080 >> 56;
+        if (const Size i = first + k * block_size; i < count)
+            packed[i] = octets[i] * 0x0102040810204080 >> 56;
 }
 
 }  // namespace
 
-void count_pairs(const Queue& queue, Tables tables, std::int64_t start, std::int64_t stop, Word* counts) {
+void count_pairs(const Queue& queue, Tables tables, std::int64_t start, std::int64_t stop,
+                 Word* counts) {
     queue.zero(counts, tables.functions * 4 * sizeof *counts);
     const Teams teams(tables, start, stop);
     const auto small = tables.care ? add_pairs<15, true> : add_pairs<15, false>;
@@ -170,7 +175,8 @@ void count_pairs(const Queue& queue, Tables tables, std::int64_t start, std::int
     launch(queue, tables.inputs <= 15 ? small : large, teams.shape(), teams, counts);
 }
 
-void count_flips(const Queue& queue, Tables tables, std::int64_t start, std::int64_t stop, Word* counts) {
+void count_flips(const Queue& queue, Tables tables, std::int64_t start, std::int64_t stop,
+                 Word* counts) {
     queue.zero(counts, tables.functions * 2 * tables.inputs * sizeof *counts);
     const Teams teams(tables, start, stop);
     launch(queue, add_flips, teams.shape(), teams, counts);

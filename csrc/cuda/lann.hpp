@@ -12,18 +12,19 @@
 namespace pylann::cuda {
 
 template <class T>
-void summarize_columns(const Queue& queue, Matrix<const T> samples, Size first, Matrix<double> summary);
+void summarize_columns(const Queue& queue, Matrix<const T> samples, Size first,
+                       Matrix<double> summary);
 
 template <class T>
-void bin_columns(const Queue& queue, Matrix<const T> samples, Size first, Size columns, const double* low,
-                 const double* scale, Matrix<std::uint64_t> histogram);
+void bin_columns(const Queue& queue, Matrix<const T> samples, Size first, Size columns,
+                 const double* low, const double* scale, Matrix<std::uint64_t> histogram);
 
 void gaussian_sums(const Queue& queue, Matrix<const double> centres, Matrix<const double> weights,
                    Matrix<const double> points, double reach, Matrix<double> sums);
 
 template <class T>
-void bin_neurons(const Queue& queue, Matrix<const T> z, Matrix<const T> outputs, density::NeuronBins bins,
-                 Matrix<std::uint64_t> histogram, float* largest);
+void bin_neurons(const Queue& queue, Matrix<const T> z, Matrix<const T> outputs,
+                 density::NeuronBins bins, Matrix<std::uint64_t> histogram, float* largest);
 
 void spill(const Queue& queue, Matrix<const double> centres, Matrix<const double> counts,
            const double* bandwidths, Matrix<float> flow);
@@ -44,7 +45,7 @@ void piecewise(const Queue& queue, Matrix<const T> z, PieceTable<T> table,
                Matrix<const std::int32_t> which, Matrix<T> out);
 
 template <class T>
-void row_errors(const Queue& queue, Matrix<const T> outputs, Matrix<const T> targets, const T* scale,
-                Matrix<T> errors, T* largest);
+void row_errors(const Queue& queue, Matrix<const T> outputs, Matrix<const T> targets,
+                const T* scale, Matrix<T> errors, T* largest);
 
 }  // namespace pylann::cuda

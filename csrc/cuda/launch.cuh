@@ -22,7 +22,9 @@ inline void check(cudaError_t status) {
     if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
 }
 
-inline cudaStream_t stream_of(const Queue& queue) { return static_cast<cudaStream_t>(queue.stream); }
+inline cudaStream_t stream_of(const Queue& queue) {
+    return static_cast<cudaStream_t>(queue.stream);
+}
 
 PYLANN_SHARED Size groups_of(Size size, Size count) { return (count + size - 1) / size; }
 
@@ -33,9 +35,11 @@ struct Shape {
 };
 
 template <class... Parameters, class... Arguments>
-void launch(const Queue& queue, void (*kernel)(Parameters...), Shape shape, Arguments... arguments) {
+void launch(const Queue& queue, void (*kernel)(Parameters...), Shape shape,
+            Arguments... arguments) {
     if (shape.blocks == 0) return;
-    if (shape.blocks > INT32_MAX) throw std::length_error("the arrays are too large for one launch");
+    if (shape.blocks > INT32_MAX)
+        throw std::length_error("the arrays are too large for one launch");
     if (shape.shared_bytes > plain_shared_limit)
         check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                    static_cast<int>(shape.shared_bytes)));
@@ -59,17 +63,23 @@ __device__ inline Size thread_in_grid() { return Size{blockIdx.x} * blockDim.x +
 
 struct Sum {
     template <class T>
-    PYLANN_SHARED T operator()(T a, T b) const { return a + b; }
+    PYLANN_SHARED T operator()(T a, T b) const {
+        return a + b;
+    }
 };
 
 struct Least {
     template <class T>
-    PYLANN_SHARED T operator()(T a, T b) const { return b < a ? b : a; }
+    PYLANN_SHARED T operator()(T a, T b) const {
+        return b < a ? b : a;
+    }
 };
 
 struct Greatest {
     template <class T>
-    PYLANN_SHARED T operator()(T a, T b) const { return b > a ? b : a; }
+    PYLANN_SHARED T operator()(T a, T b) const {
+        return b > a ? b : a;
+    }
 };
 
 // Reductions have a fixed order, so results repeat, and every thread that takes part gets the same.
@@ -88,13 +98,15 @@ __device__ __forceinline__ T reduce_block(T value, Combine combine) {
     if (threadIdx.x % warp_size == 0) of_warp[threadIdx.x / warp_size] = value;
     __syncthreads();
     value = of_warp[0];
-    for (unsigned warp = 1; warp < blockDim.x / warp_size; ++warp) value = combine(value, of_warp[warp]);
+    for (unsigned warp = 1; warp < blockDim.x / warp_size; ++warp)
+        value = combine(value, of_warp[warp]);
     __syncthreads();
     return value;
 }
 
 __device__ inline void add_atomically(std::uint64_t* total, std::uint64_t amount) {
-    atomicAdd(reinterpret_cast<unsigned long long*>(total), static_cast<unsigned long long>(amount));
+    atomicAdd(reinterpret_cast<unsigned long long*>(total),
+              static_cast<unsigned long long>(amount));
 }
 
 // Raises `*largest` to the greatest of the block's magnitudes, whose bits are ordered as they are.

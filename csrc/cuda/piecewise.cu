@@ -22,8 +22,9 @@ PYLANN_SHARED T evaluate(PieceTable<T> table, std::int32_t function, T z) {
 
 // A block takes a run of one neuron's values, so its few lines stay in the nearest cache.
 template <class T>
-__global__ void evaluate_runs(Matrix<const T> z, PieceTable<T> table, Matrix<const std::int32_t> which,
-                              unsigned rows, unsigned runs, Matrix<T> out) {
+__global__ void evaluate_runs(Matrix<const T> z, PieceTable<T> table,
+                              Matrix<const std::int32_t> which, unsigned rows, unsigned runs,
+                              Matrix<T> out) {
     const unsigned j = blockIdx.x / runs, columns = static_cast<unsigned>(out.columns);
     const unsigned first = blockIdx.x % runs * depth * block_size + threadIdx.x;
     const bool shared = z.columns != out.columns;
@@ -40,8 +41,8 @@ __global__ void evaluate_runs(Matrix<const T> z, PieceTable<T> table, Matrix<con
 }
 
 template <class T>
-__global__ void add_errors(Matrix<const T> outputs, Matrix<const T> targets, const T* scale, T* errors,
-                           T* largest) {
+__global__ void add_errors(Matrix<const T> outputs, Matrix<const T> targets, const T* scale,
+                           T* errors, T* largest) {
     T total = 0, worst = 0;
     if (const Size i = thread_in_grid(); i < outputs.columns) {
         const Size row = i % targets.columns;
@@ -61,23 +62,25 @@ __global__ void add_errors(Matrix<const T> outputs, Matrix<const T> targets, con
 template <class T>
 void piecewise(const Queue& queue, Matrix<const T> z, PieceTable<T> table,
                Matrix<const std::int32_t> which, Matrix<T> out) {
-    const Size rows = out.columns / which.columns, runs = groups_of(depth * block_size, out.columns);
+    const Size rows = out.columns / which.columns,
+               runs = groups_of(depth * block_size, out.columns);
     launch(queue, evaluate_runs<T>, {out.rows * runs}, z, table, which, static_cast<unsigned>(rows),
            static_cast<unsigned>(runs), out);
 }
 
 template <class T>
-void row_errors(const Queue& queue, Matrix<const T> outputs, Matrix<const T> targets, const T* scale,
-                Matrix<T> errors, T* largest) {
+void row_errors(const Queue& queue, Matrix<const T> outputs, Matrix<const T> targets,
+                const T* scale, Matrix<T> errors, T* largest) {
     queue.zero(largest, sizeof *largest);
     launch(queue, add_errors<T>, {groups_of(block_size, outputs.columns)}, outputs, targets, scale,
            errors.data, largest);
 }
 
-#define INSTANTIATE(T)                                                                                \
-    template void piecewise(const Queue&, Matrix<const T>, PieceTable<T>, Matrix<const std::int32_t>, \
-                            Matrix<T>);                                                               \
-    template void row_errors(const Queue&, Matrix<const T>, Matrix<const T>, const T*, Matrix<T>, T*);
+#define INSTANTIATE(T)                                                                            \
+    template void piecewise(const Queue&, Matrix<const T>, PieceTable<T>,                         \
+                            Matrix<const std::int32_t>, Matrix<T>);                               \
+    template void row_errors(const Queue&, Matrix<const T>, Matrix<const T>, const T*, Matrix<T>, \
+                             T*);
 INSTANTIATE(float)
 INSTANTIATE(double)
 

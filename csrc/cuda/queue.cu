@@ -7,7 +7,8 @@ namespace pylann::cuda {
 
 std::string obstacle() {
     int version = 0, devices = 0;
-    if (cudaDriverGetVersion(&version) == cudaSuccess && version == 0) return "no NVIDIA driver was found";
+    if (cudaDriverGetVersion(&version) == cudaSuccess && version == 0)
+        return "no NVIDIA driver was found";
     const cudaError_t status = cudaGetDeviceCount(&devices);
     if (status == cudaErrorInsufficientDriver)
         return "the NVIDIA driver is too old for CUDA " + std::to_string(CUDART_VERSION / 1000) +

@@ -48,9 +48,12 @@ struct Neuron {
     // How much one tangent lowers the weighted error in a gap (Eq. 21).
     PYLANN_SHARED double drop(int candidate, Gap gap) const {
         const bool has_left = gap.left >= 0, has_right = gap.right < curve.size;
-        const Tangent a = at(has_left ? gap.left : gap.right), b = at(has_right ? gap.right : gap.left);
+        const Tangent a = at(has_left ? gap.left : gap.right),
+                      b = at(has_right ? gap.right : gap.left);
         const Tangent added = at(candidate);
-        const double old_joint = !has_left ? -INFINITY : !has_right ? INFINITY : tangent::joint(a, b);
+        const double old_joint = !has_left    ? -INFINITY
+                                 : !has_right ? INFINITY
+                                              : tangent::joint(a, b);
         const double from = has_left ? tangent::joint(a, added) : -INFINITY;
         const double to = has_right ? tangent::joint(added, b) : INFINITY;
         double total = 0;
@@ -63,7 +66,9 @@ struct Neuron {
         return total;
     }
 
-    PYLANN_SHARED Tangent at(int p) const { return {curve.points[p], curve.slopes[p], curve.intercepts[p]}; }
+    PYLANN_SHARED Tangent at(int p) const {
+        return {curve.points[p], curve.slopes[p], curve.intercepts[p]};
+    }
 
     PYLANN_SHARED double miss(const Tangent& line, int p) const {
         return std::fabs(line.slope * curve.points[p] + line.intercept - curve.values[p]);
@@ -105,7 +110,8 @@ __global__ void __launch_bounds__(block_size)
 
 void next_tangents(const Queue& queue, tangent::Curve curve, Matrix<const double> weights,
                    Matrix<std::int32_t> joined, std::int32_t first_round, Matrix<double> gains) {
-    const Matrix<double> scores{queue.scratch<double>(weights.rows * curve.size), weights.rows, curve.size};
+    const Matrix<double> scores{queue.scratch<double>(weights.rows * curve.size), weights.rows,
+                                curve.size};
     launch(queue, search, {weights.rows}, curve, weights, joined, first_round, scores, gains);
 }
 

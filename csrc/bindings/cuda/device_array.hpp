@@ -27,13 +27,17 @@ constexpr std::int32_t device_type = 2;
 // A C-contiguous array on the queue's GPU.
 class DeviceArray {
 public:
-    DeviceArray(const cuda::Queue& queue, const py::capsule& capsule, const char* name) : name(name) {
-        expect(capsule.name() && std::strcmp(capsule.name(), "dltensor") == 0, "is not a DLPack capsule");
+    DeviceArray(const cuda::Queue& queue, const py::capsule& capsule, const char* name)
+        : name(name) {
+        expect(capsule.name() && std::strcmp(capsule.name(), "dltensor") == 0,
+               "is not a DLPack capsule");
         tensor = *capsule.get_pointer<Exported>();
-        expect(tensor.device_type == device_type && tensor.device == queue.device, "is not on this GPU");
+        expect(tensor.device_type == device_type && tensor.device == queue.device,
+               "is not on this GPU");
         bool contiguous = tensor.lanes == 1;
         for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
-            contiguous &= !tensor.strides || tensor.shape[axis] == 1 || tensor.strides[axis] == size;
+            contiguous &=
+                !tensor.strides || tensor.shape[axis] == 1 || tensor.strides[axis] == size;
             size *= tensor.shape[axis];
         }
         expect(contiguous || size == 0, "is not contiguous");
@@ -46,7 +50,8 @@ public:
     // Integers of one width stand in for each other, because torch does little with uint64.
     template <class T>
     bool holds() const {
-        return tensor.bits == 8 * sizeof(T) && (std::is_floating_point_v<T> ? tensor.kind == 2 : tensor.kind < 2);
+        return tensor.bits == 8 * sizeof(T) &&
+               (std::is_floating_point_v<T> ? tensor.kind == 2 : tensor.kind < 2);
     }
 
     template <class T>

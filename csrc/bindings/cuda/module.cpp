@@ -20,7 +20,8 @@ constexpr Size most_bins = 1 << 24;
 
 // `allocate(bytes)` gives a capsule. The queue holds those until it is dropped.
 Queue make_queue(int device, std::uintptr_t stream, py::function allocate) {
-    return {device, reinterpret_cast<void*>(stream), [allocate, held = py::list()](std::size_t bytes) mutable {
+    return {device, reinterpret_cast<void*>(stream),
+            [allocate, held = py::list()](std::size_t bytes) mutable {
                 const py::capsule memory = allocate(bytes);
                 held.append(memory);
                 return memory.get_pointer<Exported>()->data;
@@ -28,7 +29,8 @@ Queue make_queue(int device, std::uintptr_t stream, py::function allocate) {
 }
 
 void require_twins(const py::array& host, const DeviceArray& device) {
-    require(host.flags() & py::array::c_style && host.nbytes() == device.bytes(), "the arrays differ");
+    require(host.flags() & py::array::c_style && host.nbytes() == device.bytes(),
+            "the arrays differ");
 }
 
 void send(const Queue& queue, const py::array& from, Capsule to) {
@@ -71,7 +73,8 @@ void summarize_columns(const Queue& queue, Capsule samples, Size first, Capsule 
 void bin_columns(const Queue& queue, Capsule samples, Size first, Capsule low, Capsule scale,
                  Capsule histogram) {
     const auto out = PYLANN_ARRAY(histogram).matrix<std::uint64_t>();
-    require(out.rows > 0 && out.columns > 0 && out.columns <= most_bins, "too few or too many bins");
+    require(out.rows > 0 && out.columns > 0 && out.columns <= most_bins,
+            "too few or too many bins");
     const double* lows = PYLANN_ARRAY(low).data<double>({any_size});
     const Size columns = PYLANN_ARRAY(low).extent(0);
     const double* scales = PYLANN_ARRAY(scale).data<double>({columns});
@@ -81,12 +84,12 @@ void bin_columns(const Queue& queue, Capsule samples, Size first, Capsule low, C
     });
 }
 
-void gaussian_sums(const Queue& queue, Capsule centres, Capsule weights, Capsule points, double reach,
-                   Capsule sums) {
+void gaussian_sums(const Queue& queue, Capsule centres, Capsule weights, Capsule points,
+                   double reach, Capsule sums) {
     const auto c = PYLANN_ARRAY(centres).matrix<const double>();
     const auto p = PYLANN_ARRAY(points).matrix<const double>(c.rows);
-    cuda::gaussian_sums(queue, c, PYLANN_ARRAY(weights).matrix<const double>(c.rows, c.columns), p, reach,
-                        PYLANN_ARRAY(sums).matrix<double>(p.rows, p.columns));
+    cuda::gaussian_sums(queue, c, PYLANN_ARRAY(weights).matrix<const double>(c.rows, c.columns), p,
+                        reach, PYLANN_ARRAY(sums).matrix<double>(p.rows, p.columns));
 }
 
 void bin_neurons(const Queue& queue, Capsule z, Capsule outputs, float low, float scale, int bins,
@@ -108,22 +111,25 @@ void bin_neurons(const Queue& queue, Capsule z, Capsule outputs, float low, floa
 void spill(const Queue& queue, Capsule centres, Capsule counts, Capsule bandwidths, Capsule flow) {
     const auto c = PYLANN_ARRAY(centres).matrix<const double>();
     cuda::spill(queue, c, PYLANN_ARRAY(counts).matrix<const double>(c.rows, c.columns),
-                PYLANN_ARRAY(bandwidths).data<double>({c.rows}), PYLANN_ARRAY(flow).matrix<float>(c.rows));
+                PYLANN_ARRAY(bandwidths).data<double>({c.rows}),
+                PYLANN_ARRAY(flow).matrix<float>(c.rows));
 }
 
-void next_tangents(const Queue& queue, Capsule curve, int lower_bend, int upper_bend, Capsule weights,
-                   Capsule joined, std::int32_t first_round, Capsule gains) {
+void next_tangents(const Queue& queue, Capsule curve, int lower_bend, int upper_bend,
+                   Capsule weights, Capsule joined, std::int32_t first_round, Capsule gains) {
     const auto c = PYLANN_ARRAY(curve).matrix<const double>(4);
     const auto w = PYLANN_ARRAY(weights).matrix<const double>(any_size, c.columns);
     const auto out = PYLANN_ARRAY(gains).matrix<double>(w.rows);
     require(c.columns > 0 && c.columns <= most_bins, "too few or too many points");
     require(std::max(lower_bend, upper_bend) < c.columns, "no such inflection");
     require(first_round >= 0 && first_round + out.columns < tangent::absent, "too many rounds");
-    cuda::next_tangents(queue, {c[0], c[1], c[2], c[3], static_cast<int>(c.columns), lower_bend, upper_bend},
-                        w, PYLANN_ARRAY(joined).matrix<std::int32_t>(w.rows, w.columns), first_round, out);
+    cuda::next_tangents(
+        queue, {c[0], c[1], c[2], c[3], static_cast<int>(c.columns), lower_bend, upper_bend}, w,
+        PYLANN_ARRAY(joined).matrix<std::int32_t>(w.rows, w.columns), first_round, out);
 }
 
-void piecewise(const Queue& queue, Capsule z, Capsule starts, Capsule lines, Capsule which, Capsule out) {
+void piecewise(const Queue& queue, Capsule z, Capsule starts, Capsule lines, Capsule which,
+               Capsule out) {
     const auto chosen = PYLANN_ARRAY(which).matrix<const std::int32_t>();
     const auto* first = PYLANN_ARRAY(starts).data<std::int64_t>({any_size});
     with_real(PYLANN_ARRAY(z), [&](auto real) {
@@ -135,7 +141,8 @@ void piecewise(const Queue& queue, Capsule z, Capsule starts, Capsule lines, Cap
         require(chosen.columns > 0 && to.columns % chosen.columns == 0 &&
                     (in.columns == to.columns || in.columns == to.columns / chosen.columns),
                 "z, which and out disagree");
-        require(std::max(to.columns, 3 * table.lines.rows) <= INT32_MAX, "too many values or lines");
+        require(std::max(to.columns, 3 * table.lines.rows) <= INT32_MAX,
+                "too many values or lines");
         cuda::piecewise(queue, in, table, chosen, to);
     });
 }
@@ -147,7 +154,8 @@ void row_errors(const Queue& queue, Capsule outputs, Capsule targets, Capsule sc
         const auto out = PYLANN_ARRAY(errors).matrix<T>();
         const auto g = PYLANN_ARRAY(outputs).matrix<const T>(any_size, out.rows * out.columns);
         cuda::row_errors(queue, g, PYLANN_ARRAY(targets).matrix<const T>(g.rows, out.columns),
-                         PYLANN_ARRAY(scale).data<const T>({g.rows}), out, PYLANN_ARRAY(largest).data<T>({}));
+                         PYLANN_ARRAY(scale).data<const T>({g.rows}), out,
+                         PYLANN_ARRAY(largest).data<T>({}));
     });
 }
 
@@ -158,7 +166,8 @@ void count(const Queue& queue, Capsule values, const std::optional<py::capsule>&
     require(0 <= inputs && inputs <= hamming::max_inputs, "inputs is out of range");
     const Size words = Size{1} << std::max(inputs - hamming::word_inputs, 0);
     const auto tables = PYLANN_ARRAY(values).matrix<const std::uint64_t>(any_size, words);
-    const auto* known = care ? PYLANN_ARRAY(*care).data<std::uint64_t>({tables.rows, words}) : nullptr;
+    const auto* known =
+        care ? PYLANN_ARRAY(*care).data<std::uint64_t>({tables.rows, words}) : nullptr;
     const auto unit = std::min<std::int64_t>(words, hamming::range_words);
     require(0 <= start && start <= stop && stop <= words && start % unit == 0 && stop % unit == 0,
             "start and stop are not a range of whole blocks");
@@ -185,16 +194,18 @@ Size count_parameters(const std::vector<std::int32_t>& widths) {
     return parameters;
 }
 
-void train_epochs(const Queue& queue, const std::vector<std::int32_t>& widths, Capsule weights, Capsule tables,
-                  Capsule training, Capsule validation, int epochs, float rate, float momentum, bool bipolar,
-                  Capsule best_epoch, Capsule train_error, Capsule outputs, Capsule current,
-                  Capsule velocities, Capsule least_error, int first_epoch, int last_epoch) {
+void train_epochs(const Queue& queue, const std::vector<std::int32_t>& widths, Capsule weights,
+                  Capsule tables, Capsule training, Capsule validation, int epochs, float rate,
+                  float momentum, bool bipolar, Capsule best_epoch, Capsule train_error,
+                  Capsule outputs, Capsule current, Capsule velocities, Capsule least_error,
+                  int first_epoch, int last_epoch) {
     const auto best = PYLANN_ARRAY(weights).matrix<float>(any_size, count_parameters(widths));
     const Size networks = best.rows, table_rows = Size{1} << widths[0];
     const auto train = PYLANN_ARRAY(training).matrix<std::int32_t>(networks);
     const auto validate = PYLANN_ARRAY(validation).matrix<std::int32_t>(networks);
     require(train.columns > 0 && validate.columns > 0, "too few rows");
-    require(1 <= first_epoch && first_epoch <= last_epoch && last_epoch <= epochs, "no such epochs");
+    require(1 <= first_epoch && first_epoch <= last_epoch && last_epoch <= epochs,
+            "no such epochs");
     auto* device_widths = queue.scratch<std::int32_t>(widths.size());
     queue.send(device_widths, widths.data(), widths.size() * sizeof widths[0]);
     const auto size = [](Size count) { return static_cast<std::size_t>(count); };
@@ -202,8 +213,8 @@ void train_epochs(const Queue& queue, const std::vector<std::int32_t>& widths, C
         queue, widths,
         {device_widths, static_cast<int>(widths.size() - 1), size(networks), size(best.columns),
          size(train.columns), size(validate.columns), best.data,
-         PYLANN_ARRAY(tables).data<std::uint8_t>({networks, table_rows}), train.data, validate.data, epochs,
-         rate, momentum, bipolar, PYLANN_ARRAY(best_epoch).data<std::int32_t>({networks}),
+         PYLANN_ARRAY(tables).data<std::uint8_t>({networks, table_rows}), train.data, validate.data,
+         epochs, rate, momentum, bipolar, PYLANN_ARRAY(best_epoch).data<std::int32_t>({networks}),
          PYLANN_ARRAY(train_error).data<float>({networks}),
          PYLANN_ARRAY(outputs).data<float>({networks, table_rows}), nullptr},
         {PYLANN_ARRAY(current).data<float>({networks, best.columns}),

@@ -1,8 +1,8 @@
 // Just enough of CUDA to run pylann's .cu files on the CPU. It stands in for the toolkit's header.
 //
-// Blocks run one after another. Their threads are fibers, each of which runs until it ends, shuffles
-// or meets a barrier. The order of threads and of blocks reverses from time to time, so that a
-// missing barrier gives a wrong result. Nothing here says how fast a GPU is.
+// Blocks run one after another. Their threads are fibers, each of which runs until it ends,
+// shuffles or meets a barrier. The order of threads and of blocks reverses from time to time, so
+// that a missing barrier gives a wrong result. Nothing here says how fast a GPU is.
 #pragma once
 
 #include <algorithm>
@@ -59,7 +59,8 @@ constexpr int shared_limit = 64 * 1024;
 inline void* shared_memory;
 
 void allow_shared(const void* kernel, std::size_t bytes);
-cudaError_t run(const cudaLaunchConfig_t& config, const void* kernel, const std::function<void()>& thread);
+cudaError_t run(const cudaLaunchConfig_t& config, const void* kernel,
+                const std::function<void()>& thread);
 std::uint64_t shuffle(std::uint64_t bits, unsigned lane);
 
 }  // namespace emulator
@@ -82,11 +83,17 @@ T __shfl_xor_sync(unsigned lanes, T value, unsigned mask) {
 }
 
 template <class T>
-T __ldg(const T* from) { return --emulator_budget, *from; }
+T __ldg(const T* from) {
+    return --emulator_budget, *from;
+}
 template <class T>
-void atomicAdd(T* to, T value) { *to += value; }
+void atomicAdd(T* to, T value) {
+    *to += value;
+}
 template <class T>
-void atomicMax(T* to, T value) { *to = std::max(*to, value); }
+void atomicMax(T* to, T value) {
+    *to = std::max(*to, value);
+}
 inline int __popcll(unsigned long long word) { return __builtin_popcountll(word); }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fdividef(float a, float b) { return a / b; }
@@ -95,7 +102,8 @@ inline float __fdividef(float a, float b) { return a / b; }
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                Arguments... arguments) {
-    return emulator::run(*config, reinterpret_cast<const void*>(kernel), [&] { kernel(arguments...); });
+    return emulator::run(*config, reinterpret_cast<const void*>(kernel),
+                         [&] { kernel(arguments...); });
 }
 
 template <class Kernel>
@@ -104,7 +112,8 @@ cudaError_t cudaFuncSetAttribute(Kernel* kernel, int, int bytes) {
     return bytes <= emulator::shared_limit ? cudaSuccess : cudaErrorInvalidConfiguration;
 }
 
-inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int, cudaStream_t) {
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, int,
+                                   cudaStream_t) {
     return std::memcpy(to, from, bytes), cudaSuccess;
 }
 
@@ -112,12 +121,15 @@ inline cudaError_t cudaMemsetAsync(void* to, int byte, std::size_t bytes, cudaSt
     return std::memset(to, byte, bytes), cudaSuccess;
 }
 
-inline cudaError_t cudaDeviceGetAttribute(int* value, int, int) { return *value = emulator::shared_limit, cudaSuccess; }
+inline cudaError_t cudaDeviceGetAttribute(int* value, int, int) {
+    return *value = emulator::shared_limit, cudaSuccess;
+}
 inline cudaError_t cudaDriverGetVersion(int* version) { return *version = 1, cudaSuccess; }
 inline cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }
 inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
 inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 
 inline const char* cudaGetErrorString(cudaError_t status) {
-    return status == cudaErrorLaunchFailure ? "threads diverged at a barrier or shuffle" : "invalid launch";
+    return status == cudaErrorLaunchFailure ? "threads diverged at a barrier or shuffle"
+                                            : "invalid launch";
 }

@@ -84,7 +84,8 @@ bool run_warp(unsigned first) {
         }
         for (unsigned lane = 1; lane < warp_size; ++lane)
             if (fibers[first + lane].stop != fibers[first].stop) return false;
-        if ((emulator_budget -= switch_cost * warp_size) < 0) throw std::overflow_error("too large to emulate");
+        if ((emulator_budget -= switch_cost * warp_size) < 0)
+            throw std::overflow_error("too large to emulate");
     } while (fibers[first].stop == Stop::shuffle);
     return true;
 }
@@ -104,7 +105,8 @@ bool run_block() {
 
 void allow_shared(const void* kernel, std::size_t bytes) { allowed_shared[kernel] = bytes; }
 
-cudaError_t run(const cudaLaunchConfig_t& config, const void* kernel, const std::function<void()>& thread) {
+cudaError_t run(const cudaLaunchConfig_t& config, const void* kernel,
+                const std::function<void()>& thread) {
     const unsigned blocks = config.gridDim.x, threads = config.blockDim.x;
     if (blocks == 0 || threads == 0 || threads > most_threads || threads % warp_size != 0 ||
         config.dynamicSmemBytes > std::max(plain_shared_limit, allowed_shared[kernel]))
