@@ -12,7 +12,7 @@ import click
 from pylann.cli.data_options import DataSource, data_options, list_option
 from pylann.cli.exports import Exports, export_options
 from pylann.cli.options import backend_option, json_option, threads_option
-from pylann.cli.output import print_json, print_table
+from pylann.cli.output import check_destinations, print_json, print_table
 from pylann.cli.report import lann_facts, network_outline, print_lann
 from pylann.errors import PylannError
 from pylann.files import printable, write_csv
@@ -174,14 +174,7 @@ def output_paths(
     if several or (suffix and os.path.isdir(target)):
         os.makedirs(target, exist_ok=True)
         paths = {model: os.path.join(target, Path(model).stem + suffix) for model in models}
-    taken = {os.path.realpath(path) for path in inputs if path}
-    for path in paths.values():
-        real = os.path.realpath(path)
-        if real in taken:
-            raise PylannError(f"writing {path} would replace an input, or another result")
-        if os.path.isdir(real) or not os.path.isdir(os.path.dirname(real)):
-            raise PylannError(f"cannot write {path}: it is a folder, or its folder is missing")
-        taken.add(real)
+    check_destinations(paths.values(), inputs)
     return paths
 
 

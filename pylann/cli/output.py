@@ -1,14 +1,30 @@
-"""What subcommands print: JSON, or aligned text."""
+"""What subcommands put out: JSON, aligned text, and files."""
 
 import json
 import math
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 import numpy as np
 
+from pylann.errors import PylannError
 from pylann.files import printable
+
+
+def check_destinations(destinations: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse, before any work, a path that cannot be written or that would lose a file."""
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in destinations:
+        if path is None:
+            continue
+        real = os.path.realpath(path)
+        if real in taken:
+            raise PylannError(f"writing {path} would replace an input, or another result")
+        if os.path.isdir(real) or not os.path.isdir(os.path.dirname(real)):
+            raise PylannError(f"cannot write {path}: it is a folder, or its folder is missing")
+        taken.add(real)
 
 
 def print_json(value: Any) -> None:

@@ -1,6 +1,5 @@
 """`pylann sweep`."""
 
-import os
 from dataclasses import asdict
 from typing import Any
 
@@ -13,7 +12,7 @@ from pylann.boolean.sweeps.result import spread
 from pylann.boolean.sweeps.store import protect_store
 from pylann.cli.cluster import executor_at, scheduler_option
 from pylann.cli.options import backend_option, json_option, threads_option
-from pylann.cli.output import print_json, print_table
+from pylann.cli.output import check_destinations, print_json, print_table
 from pylann.errors import PylannError
 from pylann.plot.canvas import panels, picture_format, save_figure
 
@@ -96,7 +95,7 @@ def command(
     """
     if bool(files) + bool(symmetric) + bool(quasi_random) != 1:
         raise click.UsageError("give one of FILES, --symmetric N and --quasi-random N")
-    _check_destinations([csv, picture, options["store"]], files)
+    check_destinations([csv, picture, options["store"]], files)
     for path in filter(None, [csv, picture]):
         protect_store(path)
     if picture is not None:
@@ -137,20 +136,6 @@ def _quasi_random(inputs: int, count: int, seed: int) -> np.ndarray:
     return np.concatenate(
         [boolean.quasi_random_functions(inputs, n / 10, count, 10 * seed + n) for n in range(1, 11)]
     )
-
-
-def _check_destinations(destinations: list[str | None], sources: tuple[str, ...]) -> None:
-    """Refuse, before any training, a path that cannot be written or that would lose a file."""
-    taken = set(map(os.path.realpath, sources))
-    for path in destinations:
-        if path is None:
-            continue
-        real = os.path.realpath(path)
-        if real in taken:
-            raise PylannError(f"{path} is given twice: each output needs a file of its own")
-        if os.path.isdir(real) or not os.path.isdir(os.path.dirname(real)):
-            raise PylannError(f"{path!r} is not a file in a folder that exists")
-        taken.add(real)
 
 
 def _print_levels(result: boolean.SweepResult) -> None:
