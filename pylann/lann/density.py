@@ -19,6 +19,8 @@ _BINNED_REACH, _EXACT_REACH = 5.5, 37.0
 _MOST_BINS = 2**20
 _TILE_COLUMNS = 32
 _TASK_TERMS = 2**23
+# Fewer samples than this are done before another thread would wake.
+_LEAST_SHARED = 2**16
 
 
 def silverman_bandwidth(spread: np.ndarray, count: float) -> np.ndarray:
@@ -73,6 +75,8 @@ def kde(
     densities = np.empty((len(at), table.shape[1]))
     width = 1 if resident is None and table.flags.f_contiguous else _TILE_COLUMNS
     tiles = -(-table.shape[1] // width)
+    if math.prod(table.shape) < _LEAST_SHARED and not exact:
+        threads = 1
     in_place = (
         resident is None
         and table.dtype == dtype

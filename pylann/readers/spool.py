@@ -6,30 +6,34 @@ from typing import Any
 
 import numpy as np
 
+_MOST_HELD = 2**32
+
 Held = tuple[np.ndarray, int]  # An array, and how many bytes of memory it takes up.
 
 
 @contextmanager
 def spooled(blocks: Iterable[Any], memory: int) -> Iterator[Held]:
     """The bytes of contiguous `blocks` as one array, and how many of them are held in memory."""
-    held = bytearray()
+    # Pages cost nothing until they are written, and one large array gets huge ones.
+    held, used = np.empty(min(memory, _MOST_HELD), np.uint8), 0
     file = None
     with ExitStack() as cleanup:
         for piece in blocks:
-            block = memoryview(piece)
-            if file is None and len(held) + block.nbytes > memory:
+            block = np.frombuffer(piece, np.uint8)
+            if file is None and used + len(block) > len(held):
                 import tempfile
 
                 # It has no name, so it is gone even if the process is killed.
                 file = cleanup.enter_context(tempfile.TemporaryFile(prefix="pylann-"))
-                file.write(held)
-                held = bytearray()
+                file.write(held[:used].data)
+                held = np.empty(0, np.uint8)
             if file is None:
-                held += block
+                held[used : used + len(block)] = block
+                used += len(block)
             else:
-                file.write(block)
+                file.write(block.data)
         if file is None:
-            yield np.frombuffer(held, np.uint8), len(held)
+            yield held[:used], used
         else:
             file.flush()
             yield np.asarray(np.memmap(file, np.uint8, "r")), 0
