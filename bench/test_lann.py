@@ -97,7 +97,11 @@ def test_kde(race, quick, backend, shape):
         return np.stack([FFTKDE(bw=h).fit(column).evaluate(points) for column, h in pairs], axis=1)
 
     rivals = {"KDEpy's FFTKDE": by_kdepy, "reading the samples": samples.max}
-    found, others = race(lambda: pylann.kde(samples, points, backend=backend), rivals, calls=1 + 50_000 // samples.size)
+    found, others = race(
+        lambda: pylann.kde(samples, points, backend=backend),
+        rivals,
+        calls=1 + 50_000 // samples.size,
+    )
     np.testing.assert_allclose(found, others["KDEpy's FFTKDE"], atol=0.02 * found.max())
     exact = gaussian_kde(columns[0], "silverman")(points[::40])
     np.testing.assert_allclose(found[::40, 0], exact, atol=1e-3 * found.max())

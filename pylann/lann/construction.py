@@ -149,7 +149,9 @@ def start_build(
         raise PylannError(f"unknown method {method!r}: choose {' or '.join(METHODS)}")
     grid_size = whole_number(grid_size, "grid_size", LEAST_GRID_SIZE, MOST_GRID_SIZE)
     memory = whole_number(int(positive_number(memory, "memory")), "memory in bytes", _LEAST_MEMORY)
-    chosen, threads, network = select(backend), thread_count(threads), as_network(model)
+    chosen, threads = select(backend), thread_count(threads)
+    with chosen.arrays.in_use():  # BLAS threads woken by a live model's trial would spin for long.
+        network = as_network(model)
     require_same_columns(model, data)
     neurons = sum(network.widths[1:-1])
     if neurons_per_step is None:

@@ -3,43 +3,28 @@
 Each step has a gambler, who bets on random rows that its error is too high. If it is not, no
 bet has a positive expectation, and by Ville's inequality her wealth ever reaches 1/α with
 probability at most α. That holds for any distribution of errors, however heavy its tail.
+
+Once a step has been measured on all rows, it is the reference: rows are drawn in proportion to its
+errors, and each draw is divided by its probability. Nearby steps err on the same rows, so their
+draws hardly vary, and rows with extreme errors are not missed.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from pylann.lann.meter import Measurement, Meter
 from pylann.lann.schedule import Schedule
 
-# A bet is (cap, stake): the most of a row's error, in tolerances, that the reference step explains,
-# and the share of wealth put on each row. A low cap wins fast on steps far above the tolerance;
-# a high cap and a small stake cope with noise. The gambler divides her wealth among all of them.
-_CAPS = (1.4, 3.0)
-_BETS = ((0, 0.95), (0, 0.5), (1, 0.9), (1, 0.3), (1, 0.06))
-_PORTFOLIO = np.log([0.35, 0.2, 0.25, 0.12, 0.08])
+# The shares of her wealth that a gambler stakes on a row, and how she divides it among them.
+_STAKES = (0.97, 0.6, 0.2, 0.05)
+_PORTFOLIO = np.log([0.55, 0.25, 0.13, 0.07])
 
-# A row is an outlier if it alone uses up this share of the error that all rows may have.
-_OUTLIER_SHARE = 1 / 2000
-_MOST_OUTLIERS = 128
-
-
-@dataclass(frozen=True, eq=False)
-class Reference:
-    """A step whose error is known on all rows.
-
-    Nearby steps err on the same rows, so their difference from it needs a far smaller sample.
-
-    Attributes:
-        outliers: its worst rows, which are always evaluated and never sampled.
-        capped_means: for each cap, the sum of its capped errors on the other rows, over all rows.
-    """
-
-    step: int
-    outliers: np.ndarray
-    capped_means: np.ndarray
-
+# In tolerances: what is added to every row's weight, so that any row can be drawn.
+_LEAST_WEIGHT = 0.04
+# No row weighs more than this share of the error that all rows may have together.
+_GREATEST_SHARE = 1 / 16
+_MOST_GROUPS = 2**21
 
 # Steps under test, in ascending order. `seen` counts the rows that each has been tested on.
 _CANDIDATE = np.dtype(
@@ -48,7 +33,7 @@ _CANDIDATE = np.dtype(
         ("seen", np.int64),
         ("estimate", np.float64),
         ("standard_error", np.float64),
-        ("log_wealth", np.float64, len(_BETS)),
+        ("log_wealth", np.float64, len(_STAKES)),
     ]
 )
 
@@ -63,7 +48,7 @@ def new_candidates(first: int, end: int) -> np.ndarray:
 
 
 def rebalance(candidates: np.ndarray) -> None:
-    """Divide the wealth afresh among the bets, since a new reference changes the odds."""
+    """Divide the wealth afresh among the stakes, since a new reference changes the odds."""
     candidates["log_wealth"] = _total_wealth(candidates)[:, np.newaxis] + _PORTFOLIO
 
 
@@ -84,58 +69,50 @@ class Screen:
     def __init__(self, schedule: Schedule, meter: Meter, tolerance: float) -> None:
         self._schedule, self._meter, self._tolerance = schedule, meter, tolerance
         self._random = np.random.default_rng(0)
-        self.reference: Reference | None = None
+        # Where a weight for each row would not fit in memory, neighbouring rows share one.
+        groups = max(2**12, min(_MOST_GROUPS, meter.passes.spare_bytes // 128))
+        self._group_rows = -(-meter.rows // groups)
+        self._bounds: np.ndarray | None = None
 
     def test(self, candidates: np.ndarray, rows: int) -> np.ndarray:
         """The candidates after bets on `rows` more rows, with estimates from those rows alone."""
-        sample = np.sort(self._random.integers(self._meter.rows, size=rows))
+        sample, factors = self._draw(rows)
         tested = candidates.copy()
+        errors = self._meter.row_errors(self._schedule.versions(tested["step"]), sample)
         with np.errstate(all="ignore"):
-            draws, least = self._draws(tested["step"], sample)
-            # Scaled so that the least possible draw loses no more than the stake.
-            room = np.maximum(self._tolerance - least, 0.01 * self._tolerance)
-            gains = ((draws - self._tolerance) / room).astype(np.float32, copy=False)
-            for bet, (cap, stake) in enumerate(_BETS):
-                growth = np.log(1 + stake * gains[min(cap, len(gains) - 1)])
-                tested["log_wealth"][:, bet] += growth.sum(axis=1)
-            tested["estimate"] = draws[-1].mean(axis=1)
-            tested["standard_error"] = draws[-1].std(axis=1) / math.sqrt(rows)
+            draws = (errors * (factors / self._tolerance)).astype(np.float32)
+            for bet, stake in enumerate(_STAKES):
+                tested["log_wealth"][:, bet] += np.log(1 - stake + stake * draws).sum(axis=1)
+            tested["estimate"] = self._tolerance * draws.mean(axis=1, dtype=np.float64)
+            spreads = draws.std(axis=1, dtype=np.float64)
+            tested["standard_error"] = self._tolerance * spreads / math.sqrt(rows)
         tested["seen"] += rows
         return tested
 
     def measure(self, step: int) -> Measurement:
         """Measure a step on all rows, and make it the reference."""
-        caps, rows = np.multiply(_CAPS, self._tolerance), self._meter.rows
-        threshold = max(4 * caps[-1], _OUTLIER_SHARE * rows * self._tolerance)
-        capped_sums: list[np.ndarray] = []
-        worst: list[tuple[float, int]] = []
+        size, parts = self._group_rows, []
 
         def visit(chunk: slice, errors: np.ndarray) -> None:
-            capped_sums.append(np.fmin(errors, caps[:, np.newaxis]).sum(axis=1))
-            high = np.flatnonzero(errors > threshold)
-            if len(high) <= _MOST_OUTLIERS and len(worst) < 64 * _MOST_OUTLIERS:
-                worst.extend(zip(errors[high].tolist(), (chunk.start + high).tolist(), strict=True))
+            relative = errors / np.float64(self._tolerance)
+            weights = np.fmin(relative, _GREATEST_SHARE * self._meter.rows) + _LEAST_WEIGHT
+            groups = np.arange(chunk.start, chunk.stop) // size
+            parts.append((int(groups[0]), np.bincount(groups - groups[0], weights)))
 
         measurement = self._meter.measure(self._schedule.versions([step]), visit)
-        outliers = np.array([row for _, row in sorted(worst)[-_MOST_OUTLIERS:]], np.int64)
-        capped_means = (np.sum(capped_sums, axis=0) - caps * len(outliers)) / rows
-        self.reference = Reference(step, outliers, capped_means)
+        self._bounds = np.zeros(-(-self._meter.rows // size) + 1)
+        for first, sums in sorted(parts, key=lambda part: part[0]):
+            self._bounds[first + 1 : first + 1 + len(sums)] += sums
+        np.cumsum(self._bounds, out=self._bounds)
         return measurement
 
-    def _draws(self, steps: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(caps, steps, rows): unbiased estimates of each step's error; and their floor."""
-        reference, meter = self.reference, self._meter
-        if reference is None:
-            errors = meter.row_errors(self._schedule.versions(steps), sample)
-            return errors[np.newaxis], np.zeros(1, errors.dtype)
-        place = int(np.searchsorted(steps, reference.step))
-        versions = self._schedule.versions(np.insert(steps, place, reference.step))
-        errors = meter.row_errors(versions, np.concatenate([sample, reference.outliers]))
-        caps = np.multiply(_CAPS, self._tolerance).astype(errors.dtype).reshape(-1, 1, 1)
-        control = np.fmin(errors[place, : len(sample)], caps)
-        sampled, on_outliers = np.hsplit(np.delete(errors, place, axis=0), [len(sample)])
-        known = reference.capped_means.astype(errors.dtype).reshape(-1, 1, 1)
-        known = known + on_outliers.sum(axis=1, keepdims=True) / meter.rows
-        differences = sampled - control
-        differences[:, :, np.isin(sample, reference.outliers)] = 0
-        return known + differences, known - caps
+    def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Ascending rows, and the factor that makes each one's error estimate the mean of all."""
+        rows, size, bounds = self._meter.rows, self._group_rows, self._bounds
+        if bounds is None:
+            return np.sort(self._random.integers(rows, size=count)), np.ones(count)
+        places = np.sort(self._random.random(count)) * bounds[-1]
+        groups = np.searchsorted(bounds[1:-1], places, side="right")
+        members = np.minimum(size, rows - groups * size)
+        probabilities = (bounds[groups + 1] - bounds[groups]) / bounds[-1] / members
+        return groups * size + self._random.integers(members), 1 / (rows * probabilities)

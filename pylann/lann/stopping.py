@@ -19,7 +19,8 @@ Stop = tuple[int, Measurement]
 RISK = 1e-4
 
 _BLOCK_STEPS = 256
-_WALK_ROWS = (16, 32)
+# Each test of a block: its rows, and by how many standard errors a step must look within to end it.
+_WALK_TESTS = ((16, 3.0), (32, 2.0))
 _AIM_STEPS = 7
 _SAMPLE_VALUES = 2**20
 
@@ -77,9 +78,9 @@ class _Search:
             if first == end:
                 break
             block, done = new_candidates(first, end), False
-            for rows in _WALK_ROWS:
+            for rows, margin in _WALK_TESTS:
                 block = not_ruled_out(self._screen.test(block, rows), risk) if len(block) else block
-                likely = self._below(block, 2) & (block["step"] >= start + least_steps - 1)
+                likely = self._below(block, margin) & (block["step"] >= start + least_steps - 1)
                 if done := bool(likely.any()):
                     block = block[: likely.argmax() + 1]
                     end = int(block["step"][-1]) + 1
@@ -111,8 +112,8 @@ class _Search:
     def _aim(self, steps: np.ndarray) -> int:
         """A step near the tolerance, to serve as the reference. A poor one costs only time."""
         for rows in (self._meter.rows // 256, self._meter.rows // 64):
-            if len(steps) <= _AIM_STEPS or rows < _WALK_ROWS[-1]:
-                break
+            if len(steps) <= _AIM_STEPS or rows < 32:
+                continue
             places = np.linspace(0, len(steps) - 1, _AIM_STEPS).astype(int)
             probes = new_candidates(0, _AIM_STEPS)
             probes["step"] = steps[places]

@@ -72,10 +72,11 @@ def test_few_steps_are_measured_on_all_rows(monkeypatch, kind):
     assert len(calls) < lann.steps / 20
 
 
-@pytest.mark.parametrize("paired", [False, True])
-def test_a_step_at_the_tolerance_is_dropped_no_more_often_than_the_risk(paired):
+@pytest.mark.parametrize(("paired", "memory"), [(False, 2**29), (True, 2**29), (True, 2**20)])
+def test_a_step_at_the_tolerance_is_dropped_no_more_often_than_the_risk(paired, memory):
     network = random_network((5, 16, 1))
-    with start_build(network, DATA["a heavy tail"](network, random_rows(5000, 5))) as started:
+    x = DATA["a heavy tail"](network, random_rows(9001, 5))
+    with start_build(network, x, memory=memory) as started:
         started.schedule.extend(70)
         error = started.meter.measure(started.schedule.versions([60])).error
 
@@ -88,6 +89,10 @@ def test_a_step_at_the_tolerance_is_dropped_no_more_often_than_the_risk(paired):
                 dropped += not len(not_ruled_out(tested, risk=0.1))
             return dropped / 100
 
+        screen = Screen(started.schedule, started.meter, error)
+        screen.measure(50)
+        (tested,) = screen.test(new_candidates(60, 61), 100_000)
+        assert abs(tested["estimate"] - error) < min(4 * tested["standard_error"], 0.03 * error)
         assert share_dropped(error) <= 0.1
         assert share_dropped(error / 3) >= 0.9
 
