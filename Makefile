@@ -60,5 +60,5 @@ install-check:
 	touch $@
 
 .venv/installed: .venv/tools $(NATIVE)
-	$(BIN)/pip install --quiet --no-compile --editable ".[torch,onnx,keras,plot,dask]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[torch,onnx,keras,pyomo,plot,dask]"
 	touch $@

@@ -13,17 +13,22 @@ if TYPE_CHECKING:
     from pylann.lann.analysis.propagation import ErrorPropagation, error_propagation
     from pylann.lann.analysis.tolerance import ToleranceCurve, suggest_tolerance, tolerance_curve
     from pylann.lann.build import build, complexity
+    from pylann.lann.certified import build_certified
     from pylann.lann.refine.density import kde
     from pylann.lann.refine.tangents import next_tangent_point
     from pylann.lann.result import LANN, load
+    from pylann.lann.verify.certificate import Certificate, OutputRange
+    from pylann.lann.verify.proofs import output_range
     from pylann.models.dispatch import as_network
     from pylann.network import Network
 
 __all__ = [
     "LANN",
     "Ablation",
+    "Certificate",
     "ErrorPropagation",
     "Network",
+    "OutputRange",
     "PylannError",
     "ToleranceCurve",
     "ToleranceNotReached",
@@ -33,11 +38,13 @@ __all__ = [
     "as_network",
     "backends",
     "build",
+    "build_certified",
     "complexity",
     "error_propagation",
     "kde",
     "load",
     "next_tangent_point",
+    "output_range",
     "sample_box",
     "suggest_tolerance",
     "tolerance_curve",
@@ -53,6 +60,9 @@ _HOMES = {
     "lann.analysis.propagation": ("ErrorPropagation", "error_propagation"),
     "lann.result": ("LANN", "load"),
     "lann.refine.tangents": ("next_tangent_point",),
+    "lann.verify.certificate": ("Certificate", "OutputRange"),
+    "lann.verify.proofs": ("output_range",),
+    "lann.certified": ("build_certified",),
     "network": ("Network",),
     "data.box": ("sample_box",),
     "models.dispatch": ("as_network",),

@@ -35,6 +35,7 @@ class Activation:
         kind, parameters: the entry in the table, and its arguments. For an own curve, which
             has no entry, `kind` is its whole name.
         fingerprint: an own curve's values at some fixed points.
+        period: set for a wave whose inflections are the multiples of half of this.
     """
 
     function: Curve
@@ -46,6 +47,7 @@ class Activation:
     kind: str = ""
     parameters: tuple[float, ...] = ()
     fingerprint: tuple[float, ...] = ()
+    period: float | None = None
 
     @property
     def is_own(self) -> bool:

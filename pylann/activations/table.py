@@ -241,7 +241,10 @@ def hardswish() -> Activation:
     return Activation(
         lambda z: z * ((z + 3).clip(0, 6) / 6),
         lambda z: _step(z, 3) + (_step(z, -3) - _step(z, 3)) * (z.clip(-3, 3) / 3 + 0.5),
-        inflections=(-3 + 1e-9, 3.0),  # Both take the slope of the parabola between them.
+        inflections=(
+            math.nextafter(-3, 0),
+            3.0,
+        ),  # Both take the slope of the parabola between them.
     )
 
 
@@ -263,7 +266,9 @@ def softsign() -> Activation:
     to_torch=lambda nn: _torch_module("Sin"),
 )
 def sin() -> Activation:
-    return Activation(lambda z: library_of(z).sin(z), lambda z: library_of(z).cos(z), None)
+    return Activation(
+        lambda z: library_of(z).sin(z), lambda z: library_of(z).cos(z), None, period=2 * math.pi
+    )
 
 
 @entry(

@@ -24,7 +24,8 @@ def comma_list(context: click.Context, option: click.Parameter, given: Any) -> l
     return [item for item in items if item]
 
 
-def _numbers(context: click.Context, option: click.Parameter, given: Any) -> np.ndarray | None:
+def number_list(context: click.Context, option: click.Parameter, given: Any) -> np.ndarray | None:
+    """The items as numbers."""
     items = comma_list(context, option, given)
     numbers = np.array([click.FLOAT(item, option, context) for item in items])
     if not np.isfinite(numbers).all() or (option.name == "divide" and not numbers.all()):
@@ -76,9 +77,9 @@ _OPTIONS = [
         "--subtract",
         metavar="NUMBER,...",
         help="Then subtract a number, or one for each input or channel.",
-        parse=_numbers,
+        parse=number_list,
     ),
-    list_option("--divide", metavar="NUMBER,...", help="Then divide likewise.", parse=_numbers),
+    list_option("--divide", metavar="NUMBER,...", help="Then divide likewise.", parse=number_list),
     click.option("--held-out", metavar="FILE", help="Also give the error on this data."),
     click.option("--held-out-key", metavar="KEY", help="Or on this array, of DATA or that file."),
 ]

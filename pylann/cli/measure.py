@@ -14,6 +14,7 @@ from pylann.cli.data_options import DataSource, data_options, list_option
 from pylann.cli.exports import Exports, export_options
 from pylann.cli.options import backend_option, json_option, threads_option
 from pylann.cli.output import check_destinations, print_json, print_table
+from pylann.cli.proof_options import Proof, proof_options
 from pylann.cli.report import data_lines, lann_facts, model_outline, print_lann
 from pylann.data.rows import Rows
 from pylann.errors import PylannError, UnsupportedModel, import_extra
@@ -36,6 +37,7 @@ _COLUMNS = ("model", "network", "complexity", "breakpoints", "error", "max_error
 _SETTINGS = ("method", "tolerance", "relative")
 _LISTS = ("folded", "left_out", "assumed", "left_exact")
 _OPTIONAL_COLUMNS = (
+    "proved_error",
     "held_out_error",
     "folded",
     "head",
@@ -68,14 +70,20 @@ class Measured:
 @click.command("measure")
 @click.argument("paths", nargs=-1, required=True, metavar="MODEL... DATA")
 @click.option("--tolerance", type=float, help="The mean error to reach.  [default: 0.1]")
-@click.option("--relative", is_flag=True, help="Divide each output's error by its spread.")
+@click.option(
+    "--relative",
+    is_flag=True,
+    help="Divide each output's error by its spread; with --max-error, by its range.",
+)
 @click.option(
     "--method",
     type=click.Choice(METHODS, case_sensitive=False),
     default=Options.method,
     show_default=True,
-    help="The paper's tangents, or fewer, fitted pieces.",
+    help="The paper's tangents; fewer, fitted pieces; or fewer still, fitted jointly.",
 )
+@click.option("--refit-weights", is_flag=True, help="Let a joint fit move the weights too.")
+@proof_options
 @click.option(
     "--share",
     type=click.Choice(SHARES, case_sensitive=False),
@@ -144,6 +152,7 @@ def command(
     """
     given, data = (paths, None) if options["box"] is not None else _split_off_data(paths)
     source = DataSource(data, **{f.name: options.pop(f.name) for f in fields(DataSource)[1:]})
+    proof = Proof.planned(options, source.box)
     models = [model for path in given for model in _model_files(path)]
     several = len(given) > 1 or os.path.isdir(given[0])
     inputs = [*models, data, source.held_out]
@@ -164,7 +173,7 @@ def command(
     options["memory"] *= 2**20
 
     results, failures = [], []
-    for result in _measure_each(models, source, architecture, options, exports, bool(plots)):
+    for result in _measure_each(models, source, architecture, options, proof, exports, bool(plots)):
         if isinstance(result, Measured):
             results.append(result)
         else:
@@ -224,11 +233,14 @@ def _measure_each(
     source: DataSource,
     architecture: str | None,
     options: dict[str, Any],
+    proof: Proof | None,
     exports: Exports,
     draw: bool,
 ) -> Iterator[Measured | str]:
     """Each model's result, or why it has none. Models with the same inputs share their data."""
     opened: dict[Any, Any] = {}
+    if proof:  # It ends with a joint fit, and takes only the models that such a fit takes.
+        options = options | {"method": "joint"}
     reading = Options(**{name: value for name, value in options.items() if name != "tolerance"})
     kernels = {name: options[name] for name in ("backend", "threads")}
     with ExitStack() as files, progress_bar("Measuring", len(models), "models", None) as advance:
@@ -238,14 +250,15 @@ def _measure_each(
                 if (key := _takes(read, options["input_shape"])) not in opened:
                     opened[key] = files.enter_context(_open(source, key, options["memory"]))
                 rows, held_out = opened[key]
-                lann = build(read, rows, **options)
+                lann = proof.build(read, options) if proof else build(read, rows, **options)
                 error_on_held_out = held_out and _held_out_error(lann, held_out, kernels)
                 figure = overview(lann, rows, title=Path(model).name, **options) if draw else None
-                inside = lann.rows
+                inside: float = lann.rows
                 if isinstance(lann.model, Network):
-                    inside = exports.rows_in_bounds(rows.fitted_to(lann.model))
+                    # A proof's LANN has rows of its own in the same box.
+                    inside *= exports.rows_in_bounds(rows.fitted_to(lann.model)) / len(rows)
                 notes = getattr(held_out, "notes", ())
-                yield Measured(model, lann, error_on_held_out, notes, figure, inside)
+                yield Measured(model, lann, error_on_held_out, notes, figure, round(inside))
             except PylannError as error:
                 message = str(error)
                 named = len(models) == 1 or message.startswith(model)
@@ -335,6 +348,7 @@ def _table(results: Sequence[Measured], more: Sequence[str]) -> tuple[list[str],
     for result in results:
         facts = result.facts()
         facts |= {name: "; ".join(facts.get(name, ())) or None for name in _LISTS}
+        facts["proved_error"] = result.lann.certificate and result.lann.certificate.bound.max()
         warning = "data looks unscaled" if facts.get("looks_unscaled") else None
         records.append(facts | {"network": model_outline(result.lann), "warning": warning})
     used = [name for name in _OPTIONAL_COLUMNS if any(r.get(name) is not None for r in records)]

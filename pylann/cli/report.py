@@ -1,11 +1,13 @@
 """How the command shows a LANN."""
 
 from collections.abc import Iterable
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 from pylann.cli.output import print_table
 from pylann.columns import listed
 from pylann.lann.result import LANN
+from pylann.lann.verify.certificate import Certificate
 from pylann.network import Network
 
 
@@ -27,6 +29,8 @@ def lann_facts(lann: LANN) -> dict[str, Any]:
     return facts | {
         **{name: getattr(model, name) for name in read},
         "columns": model.inputs.names,
+        "refit_weights": lann.refitted is not None,
+        "certificate": lann.certificate and vars(lann.certificate),
         "data_notes": lann.data.notes if lann.data else (),
         "looks_unscaled": bool(lann.data and lann.data.warning),
     }
@@ -51,6 +55,7 @@ def print_lann(lann: LANN, more: Iterable[tuple[str, object]] = ()) -> None:
     by_table = [f"{int((lann.pieces[site] - 1).sum()):,}" for site, *_ in lann.groups]
     unit = " of each output's spread" if lann.relative else ""
     tolerance = f" (tolerance {lann.tolerance:g})" if lann.tolerance else ""
+    proof = lann.certificate
     print_table(
         [
             *((name, text) for name, text in read.items() if text),
@@ -62,10 +67,19 @@ def print_lann(lann: LANN, more: Iterable[tuple[str, object]] = ()) -> None:
             ),
             ("mean error", f"{lann.error:.4g}{unit}{tolerance}"),
             ("largest error", f"{lann.max_error:.4g} on {lann.rows:,} rows"),
+            *([("proved error", _by_output(proof))] if proof else []),
+            *([("weights", "refitted")] if lann.refitted else []),
             *more,
             *([("warning", lann.data.warning)] if lann.data and lann.data.warning else []),
         ]
     )
+
+
+def _by_output(proof: Certificate) -> str:
+    """Rounded up, so that what is shown is proved too."""
+    upward = Context(prec=4, rounding=ROUND_CEILING)
+    bounds = [f"{float(upward.create_decimal(bound)):g}" for bound in proof.bound.tolist()]
+    return f"{listed(bounds)} on the whole box"
 
 
 def data_lines(lann: LANN) -> list[tuple[str, str]]:

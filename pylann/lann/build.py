@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from pylann.errors import PylannError, positive_number
 from pylann.lann.forward.dense import DenseChain
-from pylann.lann.forward.error import Errors
+from pylann.lann.forward.error import ErrorEvaluator, Errors
 from pylann.lann.forward.opening import errors_of, open_forward
 from pylann.lann.options import Options, with_options
 from pylann.lann.refine.methods import refinements_by
@@ -43,7 +43,7 @@ def add_pieces(model: Any, data: Any, options: Options, until: Until) -> LANN:
 
         # Output: g.
         tables, is_dense = schedule.tables(stop.step), isinstance(f, DenseChain)
-        return LANN(
+        lann = LANN(
             model=f.model,
             tables=tables,
             pieces=statistics.pieces(tables),
@@ -61,6 +61,11 @@ def add_pieces(model: Any, data: Any, options: Options, until: Until) -> LANN:
             groups=statistics.groups,
             output=options.output,
         )
+        if options.method != "joint":
+            return lann
+        from pylann.lann.joint import fit_jointly
+
+        return fit_jointly(lann, cast(ErrorEvaluator, error), options)
 
 
 @with_options

@@ -11,7 +11,7 @@ from pylann.kernels import select, thread_count
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-METHODS = ("tangent", "fitted")
+METHODS = ("tangent", "fitted", "joint")
 SHARES = ("neuron", "layer", "model")
 LEAST_GRID_SIZE, MOST_GRID_SIZE = 4, 10_000
 
@@ -22,8 +22,9 @@ _LEAST_MEMORY = 2**20
 class Options:
     """
     activation, layers, input_shape: what the model leaves open, as for `as_network`.
-    method: "tangent", the paper's, or "fitted", which needs far fewer pieces. Their values of C
-        are not comparable.
+    method: "tangent", the paper's; "fitted", which needs far fewer pieces; or for a dense chain
+        "joint", which is slower and needs fewer still. Their values of C are not comparable.
+    refit_weights: let a joint fit move the weights too.
     relative: divide each output's error by its mean absolute deviation on the data.
     share: one function for each "neuron" or channel, for each site ("layer"), or for each kind of
         activation in the "model".
@@ -44,6 +45,7 @@ class Options:
     layers: Sequence[str] | None = None
     input_shape: Sequence[int] | None = None
     method: str = METHODS[0]
+    refit_weights: bool = False
     relative: bool = False
     share: str = SHARES[0]
     output: str | Callable[[Any, Any], Any] | None = None
@@ -59,9 +61,15 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
-            raise PylannError(f"unknown method {self.method!r}: choose {' or '.join(METHODS)}")
+            raise PylannError(f"unknown method {self.method!r}: choose from {', '.join(METHODS)}")
+        if self.refit_weights and self.method != "joint":
+            raise PylannError('only a joint fit can refit the weights: add method="joint"')
         if self.share not in SHARES:
             raise PylannError(f"unknown share {self.share!r}: choose from {', '.join(SHARES)}")
+        if self.method == "joint" and self.share != "neuron":
+            raise PylannError(
+                "a joint fit gives each neuron a function of its own, and shares none"
+            )
         if not (self.output is None or callable(self.output)):
             self.output = str(self.output).replace("centred", "centered")
         if self.breakpoints is not None:
@@ -69,7 +77,7 @@ class Options:
             self.neurons_per_step = self.neurons_per_step or 1  # So that the budget is used up.
         if self.max_pieces is not None:
             self.max_pieces = whole_number(self.max_pieces, "max_pieces", 1)
-        self.relative = bool(self.relative)
+        self.relative, self.refit_weights = bool(self.relative), bool(self.refit_weights)
         self.grid_size = whole_number(self.grid_size, "grid_size", LEAST_GRID_SIZE, MOST_GRID_SIZE)
         memory = int(positive_number(self.memory, "memory"))
         self.memory = whole_number(memory, "memory in bytes", _LEAST_MEMORY)

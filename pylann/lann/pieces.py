@@ -28,6 +28,13 @@ class Neuron:
         piece = np.searchsorted(self.breakpoints, z)
         return self.slopes[piece] * z + self.intercepts[piece]
 
+    def between(self, low: float, high: float) -> "Neuron":
+        """The same function above `low` and up to `high`, with only the pieces there."""
+        last = np.searchsorted(self.breakpoints, high)
+        first = np.searchsorted(self.breakpoints[:last], low, "right")
+        pieces = slice(first, last + 1)
+        return Neuron(self.breakpoints[first:last], self.slopes[pieces], self.intercepts[pieces])
+
 
 @dataclass(frozen=True, eq=False)
 class PieceTable:

@@ -10,23 +10,27 @@ from pylann.errors import PylannError, UnsupportedModel, import_extra, whole_num
 from pylann.files import FilePath
 from pylann.lann import storage
 from pylann.lann.analysis import patterns
-from pylann.lann.analysis.windows import Window
+from pylann.lann.analysis.windows import Window, box
 from pylann.lann.counting import count_breakpoints, count_complexity
 from pylann.lann.forward import evaluation
 from pylann.lann.forward.dense import centred, open_chain
+from pylann.lann.forward.error import ErrorEvaluator
 from pylann.lann.forward.opening import errors_of
 from pylann.lann.general import GeneralModel
 from pylann.lann.options import Options
 from pylann.lann.pieces import Neuron, PieceTable
 from pylann.lann.summary import DataSummary
 from pylann.lann.tables import write_pieces_csv, write_pieces_json
-from pylann.lann.verify import bounds, relu
+from pylann.lann.verify import relu
+from pylann.lann.verify.certificate import Certificate
 from pylann.models.dispatch import as_network
 from pylann.network import Network
 from pylann.sites import Site, Structure, structure_of
 
 if TYPE_CHECKING:
     import torch
+
+    from pylann.lann.verify.milp import Milp
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +54,8 @@ class LANN:
         tables: each site's functions, packed. `neuron` gives one of them.
         data: what a dense chain remembers of its data, unless it comes from a file of version 1.
         groups: the numbers of the sites that have the same functions, a list for each table.
+        refitted: with `refit_weights`, a `Network` that holds g's own weights; else None.
+        certificate: from `build_certified`, the `Certificate` of its largest error; else None.
 
     >>> import pylann
     >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
@@ -74,6 +80,8 @@ class LANN:
     share: str = "neuron"
     groups: Sequence[Sequence[int]] = ()
     output: Any = None
+    refitted: Network | None = None
+    certificate: Certificate | None = None
 
     def __post_init__(self) -> None:
         vars(self)["groups"] = self.groups or [[site] for site in range(len(self.tables))]
@@ -87,6 +95,11 @@ class LANN:
                 f"and this LANN is of {self.model}: use lann.apply(model) for g as a torch module"
             )
         return self.model
+
+    @property
+    def layers(self) -> Network:
+        """The dense chain whose `weights` and `biases` g has: `refitted`, or else `network`."""
+        return self.refitted or self.network
 
     @property
     def sites(self) -> Sequence[Site]:
@@ -133,6 +146,8 @@ class LANN:
             f"complexity={complexity}, breakpoints={self.breakpoints}, error={self.error:.4g}",
             f"max_error={self.max_error:.4g}, method={self.method!r}, tolerance={tolerance}",
             f"relative={self.relative}",
+            self.refitted and "weights refitted",
+            self.certificate and f"proved error={self.certificate.bound.max():.4g}",
             self.share != "neuron" and f"share={self.share!r}",
             f"{'network' if isinstance(self.model, Network) else 'model'}={self.model}",
             self.left_exact and f"left exact: {'; '.join(self.left_exact)}",
@@ -151,7 +166,7 @@ class LANN:
         `threads` are as for `build`.
         """
         if isinstance(self.model, Network):
-            return evaluation.outputs(self.model, self.tables, x, backend, threads)
+            return evaluation.outputs(self.layers, self.tables, x, backend, threads)
         return self.model.outputs(self.tables, x, self._options(backend, threads))
 
     def error_on(self, data: Any, *, backend: str = "auto", threads: int | None = None) -> float:
@@ -162,7 +177,8 @@ class LANN:
         if isinstance(self.model, Network):
             network = centred(self.model) if self.output else self.model
             with open_chain(network, data, backend, threads) as f:
-                return errors_of(f, self.units).measure(self.tables).error
+                f.model, errors = self.model, ErrorEvaluator(f, self.units)
+                return errors.measure(self.tables, refitted=self.refitted).error
         with self.model.open(self.tables, data, self._options(backend, threads)) as (f, tables):
             return errors_of(f, self.units).measure(tables).error
 
@@ -180,7 +196,7 @@ class LANN:
 
         if isinstance(self.model, Network):
             _require_same_network(self.model, model)
-            return applied.DenseStandIn(self.model, self.tables).eval()
+            return applied.DenseStandIn(self.layers, self.tables).eval()
         return applied.module_with_pieces(self.model.with_module(model), self.tables)
 
     def neuron(self, layer: int, index: int) -> Neuron:
@@ -195,7 +211,7 @@ class LANN:
 
         Rows of one pattern lie in one linear region: Definition 2 of Hu et al. (2020).
         """
-        return patterns.pattern(self.network, self.neuron_tables(), x)
+        return patterns.pattern(self.layers, self.neuron_tables(), x)
 
     def affine(self, x: Any) -> tuple[np.ndarray, np.ndarray]:
         """The affine map g = Wx + b that holds near each row of `x`: Eq. 7 of Hu et al. (2020).
@@ -203,7 +219,7 @@ class LANN:
         Returns:
             W, (rows, outputs, inputs), and b, (rows, outputs).
         """
-        return patterns.affine(self.network, self.neuron_tables(), x)
+        return patterns.affine(self.layers, self.neuron_tables(), x)
 
     def amplification(self) -> tuple[np.ndarray, ...]:
         """How much each neuron's error is magnified on its way to the outputs.
@@ -257,14 +273,42 @@ class LANN:
             end,
             self.network.inputs.names,
         )
-        return regions.count(self.network, self.neuron_tables(), window, limit, threads, progress)
+        return regions.count(self.layers, self.neuron_tables(), window, limit, threads, progress)
 
     def bounds(self, low: Any, high: Any) -> tuple[np.ndarray, ...]:
         """Lower and upper bounds on g's pre-activations, for all inputs from `low` to `high`.
 
         One (2, neurons) array a layer, with the outputs last. They hold, but need not be reached.
         """
-        return bounds.bounds(self.network, self.neuron_tables(), low, high)
+        from pylann.lann.verify.bounds import layer_bounds
+
+        return layer_bounds(self.layers, self.neuron_tables(), low, high)
+
+    def certify(
+        self,
+        low: Any,
+        high: Any,
+        gap: float = 0.01,
+        *,
+        max_boxes: int | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Certificate:
+        """Prove a bound on each output's |g − f|, for all inputs from `low` to `high`.
+
+        Args:
+            low, high: the box, (inputs,) or one number for all.
+            gap: stop once each bound is within this share of an error that was found.
+            max_boxes: how many parts of the box to bound at most; by default some seconds' worth.
+                The bound holds however early that ends the search.
+            threads, progress: as for `build`.
+        """
+        from pylann.lann.verify import proofs, search
+
+        f, g = (centred(n.in_float64()) if self.output else n for n in (self.network, self.layers))
+        ends = box(low, high, f.widths[0], f.inputs.names)
+        problem = search.Problem(f, *ends, g, self.neuron_tables())
+        return proofs.certify(problem, gap, max_boxes, threads, progress)
 
     def to_relu(self, low: Any = None, high: Any = None, *, dtype: Any = None) -> Network:
         """A network of ReLUs that computes g, with the same depth and head.
@@ -286,10 +330,60 @@ class LANN:
         >>> relus([-3.0, 0.25, 3.0]).ravel()
         array([-1. ,  0.5,  1. ])
         """
-        return relu.to_relu(self.network, self.neuron_tables(), self.data, low, high, dtype)
+        return relu.to_relu(self.layers, self.neuron_tables(), self.data, low, high, dtype)
+
+    def to_milp(self, low: Any = None, high: Any = None, *, head: bool = True) -> "Milp":
+        """g over a box as linear constraints, with at most one binary variable a breakpoint.
+
+        Args:
+            low, high: the box, (inputs,) or one number for all. By default the certificate's; one
+                that reaches beyond it is refused.
+            head: a model with a head, such as a softmax, is refused unless this is False. The
+                outputs are then those before it.
+
+        Returns:
+            `constraints`, `bounds` and `integrality` for `scipy.optimize.milp`, and the numbers of
+            the variables that are the `inputs` and the `outputs`.
+
+        >>> import pylann, scipy.optimize
+        >>> net = pylann.Network([[[1.0], [-1.0]], [[1.0, 2.0]]], [[-1.0, 1.0], [0.0]], "relu")
+        >>> g = pylann.build(net, [-2.0, 2.0]).to_milp(-2, 2)
+        >>> costs = np.eye(len(g.integrality))[g.outputs[0]]
+        >>> settings = {"constraints": g.constraints, "bounds": g.bounds}
+        >>> scipy.optimize.milp(costs, integrality=g.integrality, **settings).x[g.inputs].round(6)
+        array([1.])
+        """
+        from pylann.lann.verify import milp, proofs
+
+        proofs.require_no_head(self.network, head)
+        if self.certificate:
+            low = self.certificate.low if low is None else low
+            high = self.certificate.high if high is None else high
+        elif low is None or high is None:
+            raise PylannError("a solver needs bounds on the inputs: give low and high")
+        ends = box(low, high, self.network.widths[0], self.network.inputs.names)
+        if self.certificate:
+            self.certificate.require_covers(*ends)
+        elif self.data:
+            self.data.require_overlap(*ends)
+        return milp.to_milp(self.layers, self.neuron_tables(), *ends)
+
+    def to_pyomo(self, low: Any = None, high: Any = None, *, head: bool = True) -> Any:
+        """`to_milp` as a Pyomo block, with the variables `inputs` and `outputs`, indexed from 0.
+
+        `low`, `high` and `head` are as there. It needs the pyomo extra.
+        """
+        from pylann.lann.verify import milp
+
+        return milp.to_pyomo(self.to_milp(low, high, head=head))
 
     def to_csv(self, path: FilePath) -> None:
         """Write to `path` a row for each piece: slope·z + intercept, for lower < z ≤ upper."""
+        if self.refitted:
+            raise PylannError(
+                "these pieces go with refitted weights, and this table has no place for them: "
+                "write JSON instead, with to_json"
+            )
         write_pieces_csv(path, self.sites, self.tables)
 
     def to_json(self, path: FilePath) -> None:
@@ -297,9 +391,9 @@ class LANN:
 
         Its "tables" each have an "activation", the "sites" that use it, and its "functions": one
         for each neuron, or one for all. "before" and "after" give each of those sites' scale and
-        shift around the function.
+        shift around the function. Refitted weights are under "weights" and "biases".
         """
-        write_pieces_json(path, self.sites, self.groups, self.tables)
+        write_pieces_json(path, self.sites, self.groups, self.tables, self.refitted)
 
     def save(self, path: FilePath) -> None:
         """Write a file for `pylann.load`. One at `path` is replaced whole or not at all."""

@@ -15,6 +15,7 @@ from pylann.inputs import Inputs
 from pylann.lann.general import GeneralModel
 from pylann.lann.pieces import PieceTable
 from pylann.lann.summary import DataSummary
+from pylann.lann.verify.certificate import Certificate
 from pylann.network import Network
 from pylann.sites import Site, Structure, structure_of
 
@@ -66,6 +67,10 @@ def write(path: FilePath, fields: Mapping[str, Any]) -> None:
         header["inputs"] = vars(model.inputs)
         by_layer = {"weights": model.weights, "biases": model.biases}
         by_layer["mean_slopes"] = fields["mean_slopes"]
+        if refitted := fields["refitted"]:
+            by_layer |= {"refitted_weights": refitted.weights, "refitted_biases": refitted.biases}
+        if certificate := fields["certificate"]:
+            arrays |= {f"certificate_{name}": part for name, part in vars(certificate).items()}
         arrays |= {f"{name}_{i}": a for name in by_layer for i, a in enumerate(by_layer[name])}
     else:
         header["model"] = {name: getattr(model, name) for name in _OF_MODULE}
@@ -158,6 +163,8 @@ def _dense_fields(archive: Mapping[str, np.ndarray], header: dict[str, Any]) -> 
     )
     return {
         "model": network,
+        "refitted": _refitted(archive, network) if "refitted_weights_0" in archive else None,
+        "certificate": _certificate(archive, network) if "certificate_bound" in archive else None,
         "data": _summary(header["data"], network.widths[0]) if "data" in header else None,
         "units": archive["units"].astype(np.float64).reshape(network.widths[-1]),
         "mean_slopes": tuple(
@@ -165,6 +172,22 @@ def _dense_fields(archive: Mapping[str, np.ndarray], header: dict[str, Any]) -> 
             for layer, width in enumerate(network.widths[1:-1])
         ),
     }
+
+
+def _refitted(archive: Mapping[str, np.ndarray], network: Network) -> Network:
+    layers = {
+        name: [archive[f"refitted_{name}_{i}"].reshape(a.shape) for i, a in enumerate(originals)]
+        for name, originals in {"weights": network.weights, "biases": network.biases}.items()
+    }
+    return network.replaced(**layers)
+
+
+def _certificate(archive: Mapping[str, np.ndarray], network: Network) -> Certificate:
+    inputs, outputs = network.widths[0], network.widths[-1]
+    shapes = {"bound": outputs, "attained": outputs, "witness": (outputs, inputs)}
+    shapes |= {"low": inputs, "high": inputs}
+    parts = {name: archive[f"certificate_{name}"].reshape(shapes[name]) for name in shapes}
+    return Certificate(**parts, boxes=int(archive["certificate_boxes"]))
 
 
 def _with_tuples(value: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from pylann.errors import PylannError
 from pylann.files import FilePath, atomic_write, write_csv
 from pylann.lann.pieces import Neuron, PieceTable
+from pylann.network import Network
 from pylann.sites import Site
 
 
@@ -33,6 +34,7 @@ def write_pieces_json(
     sites: Sequence[Site],
     groups: Sequence[Sequence[int]],
     tables: Sequence[PieceTable],
+    refitted: Network | None,
 ) -> None:
     """See `LANN.to_json`."""
     entries = [
@@ -48,8 +50,11 @@ def write_pieces_json(
         }
         for group in groups
     ]
+    content = {"format": "pylann-pieces", "tables": entries}
+    for name in ("weights", "biases") if refitted else ():
+        content[name] = [layer.tolist() for layer in getattr(refitted, name)]
     with atomic_write(path) as file:
-        file.write(json.dumps({"format": "pylann-pieces", "tables": entries}).encode())
+        file.write(json.dumps(content).encode())
 
 
 def _pieces(neuron: Neuron) -> list[list[float]]:

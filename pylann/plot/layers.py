@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pylann.data.rows import open_rows, sample_indices
+from pylann.errors import PylannError
 from pylann.lann.analysis.ablation import Ablation
 from pylann.lann.analysis.propagation import ErrorPropagation
 from pylann.lann.refine.density import kde
@@ -34,6 +35,8 @@ def neuron(lann: LANN, layer: int, index: int, data: Any, *, ax: "Axes | None" =
     'Layer 0, neuron 0: 3 pieces'
     """
     require_result(lann, LANN, "build")
+    if lann.refitted:
+        raise PylannError("with refitted weights, a neuron's pieces no longer follow its curve")
     function = lann.neuron(layer, index)
     layer %= len(lann.pieces)
     index %= lann.sites[layer].neurons

@@ -58,7 +58,7 @@ def regions(
     if len(window.directions) != 2:
         raise PylannError(f"a plot of regions needs two dimensions, not {len(window.directions)}")
     marks = None if data is None else _marks(window, data, labels)
-    segments = borders(lann.network, lann.neuron_tables(), window, limit, threads, progress)
+    segments = borders(lann.layers, lann.neuron_tables(), window, limit, threads, progress)
     ax = axes_or_new(ax)
     _draw_borders(ax, window, segments)
     if boundary:
@@ -111,10 +111,10 @@ def _draw_borders(ax: "Axes", window: Window, segments: np.ndarray) -> None:
 
 def _draw_boundary(ax: "Axes", window: Window, lann: LANN, threads: int | None) -> None:
     # With the window folded into the first layer, the grid has two columns however many inputs.
-    weights, biases = list(lann.network.weights), list(lann.network.biases)
+    weights, biases = list(lann.layers.weights), list(lann.layers.biases)
     biases[0] = biases[0] + weights[0] @ window.origin
     weights[0] = weights[0] @ window.directions.T
-    flat = replace(lann, model=Network(weights, biases, lann.network.curves))
+    flat = replace(lann, model=Network(weights, biases, lann.network.curves), refitted=None)
     x, y = np.meshgrid(*np.linspace(window.low, window.high, _GRID).T)
     scores = flat(np.stack([x.ravel(), y.ravel()], axis=1), threads=threads)
     if scores.shape[1] == 1:

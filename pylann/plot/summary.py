@@ -37,12 +37,16 @@ def overview(lann: LANN, data: Any, *, title: str = "", **options: Any) -> "Figu
     tolerance = lann.tolerance or lann.error or 1.0
     options |= {name: getattr(lann, name) for name in ("method", "relative", "share", "output")}
     options |= {"tolerance": tolerance / 4, "breakpoints": None}
+    if lann.method in ("joint", "certified"):  # These have no curve of their own.
+        options |= {"method": "fitted", "refit_weights": False}
     options["exhaustive"] = False  # A sample is enough for a picture.
     if isinstance(lann.model, Network):
         figure, (first, by_layer, by_tolerance, last) = panels(2, 2)
         options |= dict.fromkeys(("activation", "layers", "input_shape"))  # The network is read.
         with open_rows(data, lann.model, options.get("memory", DEFAULT_MEMORY)) as rows:
-            if lann.pieces:
+            if lann.refitted:  # Its neurons no longer follow their curves.
+                first.set_axis_off()
+            elif lann.pieces:
                 layer = int(np.argmax([counts.max() for counts in lann.pieces]))
                 neuron(lann, layer, int(lann.pieces[layer].argmax()), rows, ax=first)
             found = curve.tolerance_curve(lann.model, rows, **options)

@@ -67,6 +67,8 @@ def error_propagation(
     """
     if not isinstance(lann, LANN):
         raise PylannError(f"expected a LANN, from pylann.build, not a {type(lann).__name__}")
+    if lann.refitted:
+        raise PylannError("with refitted weights, g's neurons no longer stand for f's one by one")
     network = centred(lann.network) if lann.output == "centered" else lann.network
     with open_chain(network, data, backend, threads) as f:
         *hidden, outputs = f.batches.means(partial(_sums, f, StandIn.of(f, lann.tables)))

@@ -124,6 +124,8 @@ def tolerance_curve(
     chosen, walk = Options(**options), _Walk(tolerance, rows)
     if chosen.breakpoints is not None:
         raise PylannError("a curve ends at a tolerance, not at a budget of breakpoints")
+    if chosen.method == "joint":
+        raise PylannError("a joint fit is made for one tolerance, and has no curve: use fitted")
     lann = add_pieces(model, data, chosen, partial(walk.run, chosen))
     steps, error, standard_error, pieces = walk.columns
     # Of an activation that is kept exactly, C counts only the pieces that the data reaches.

@@ -11,9 +11,10 @@ import numpy as np
 from pylann.data.rows import sample_indices
 from pylann.errors import PylannError
 from pylann.kernels import Array
-from pylann.lann.forward.dense import DenseChain
+from pylann.lann.forward.dense import DenseChain, centred
 from pylann.lann.forward.protocol import StandIn
 from pylann.lann.pieces import PieceTable, Versions
+from pylann.network import Network
 
 _LEAST_SAMPLE, _MOST_SAMPLE = 512, 2048
 
@@ -69,16 +70,25 @@ class ErrorEvaluator:
         self._weights = f.batches.arrays.put(1 / (self.scales * self._outputs), f.dtype)
 
     def measure(
-        self, sites: Sequence[Versions | PieceTable], visit: RowVisitor | None = None
+        self,
+        sites: Sequence[Versions | PieceTable],
+        visit: RowVisitor | None = None,
+        refitted: Network | None = None,
     ) -> Measurement:
-        """One version, on all rows. Each thread shows `visit` its batches' errors, row by row."""
-        f, g = self.f, StandIn.of(self.f, sites)
+        """One version, on all rows. Each thread shows `visit` its batches' errors, row by row.
+
+        g has f's weights, or else those of `refitted`.
+        """
+        f = own = self.f
+        if refitted:
+            own = DenseChain(refitted if f.network is f.model else centred(refitted), f.batches)
+        g = StandIn.of(own, sites)
 
         def run_batch(batch: int, worker: int) -> tuple[Array, Any]:
             state = f.start(batch)
             # A copy of f's outputs, since g's run overwrites them.
             targets = self._targets[batch] if self._targets else 1 * f.run_f(batch, state, worker)
-            return self._errors(g.run(state, worker), targets)
+            return self._errors(g.run(own.start(batch) if refitted else state, worker), targets)
 
         def add_up(batch: int, errors: np.ndarray, largest: Any) -> tuple[float, float]:
             if visit:

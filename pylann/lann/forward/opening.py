@@ -32,7 +32,7 @@ _GREATEST_CANCELLATION = 2**12
 @contextmanager
 def open_forward(model: Any, data: Any, options: Options) -> Iterator[Any]:
     """`model` on `data`, for a build: a `DenseChain` if it is one, else a `ModuleForward`."""
-    with open_model(model, data, options) as (found, rows):
+    with open_model(model, data, options, only_dense=options.method == "joint") as (found, rows):
         if isinstance(found, Network):
             opened = _open_chain(found, rows, options, keep=True)
         else:
@@ -107,7 +107,7 @@ def as_module(model: Any, options: Options) -> Any:
 def may_be_general(error: PylannError, options: Options) -> bool:
     """Whether to go on with the general path, now that reading a dense chain has failed so."""
     stated = options.layers or options.activation
-    return not stated and not isinstance(error, Disagreement)
+    return not stated and options.method != "joint" and not isinstance(error, Disagreement)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ def refinements_by(
 ) -> list[Refinements]:
     """One for each group of sites. `scales` are what each output's error is divided by."""
     curved = any(isinstance(found, Histogram) for found in statistics.distributions)
-    fitted = options.method == "fitted" and curved
+    fitted = options.method != "tangent" and curved
     effects = sensitivities(f, scales, statistics.grids, statistics.shared) if fitted else None
     threads, most = max(f.workers, f.threads_in_batch), options.max_pieces
     found: list[Refinements] = []

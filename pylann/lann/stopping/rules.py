@@ -14,6 +14,8 @@ from pylann.progress import progress_bar
 
 PAPER_TOLERANCE = 0.1
 
+_JOINT_SURPLUS = 4
+
 
 def find_stop(
     tolerance: float | None, options: Options, schedule: Schedule, errors: Errors
@@ -45,14 +47,17 @@ def _last_within_budget(options: Options, schedule: Schedule) -> int:
         by_site = [(k - 1).sum() for k in schedule.pieces(step)]
         return count_breakpoints(schedule.groups, by_site)
 
-    if (least := breakpoints(0)) > options.breakpoints:
+    budget, least = options.breakpoints, breakpoints(0)
+    if options.method == "joint":  # It starts from more, and takes the others out.
+        budget = least + _JOINT_SURPLUS * (budget + 1)
+    if least > budget:
         raise PylannError(
             f"the activations that are kept exactly already have {least:,} breakpoints: allow at "
             "least that many"
         )
     # Each step adds a breakpoint at least. Going ever further spares working out too many.
     steps = 1
-    while breakpoints(steps - 1) <= options.breakpoints:
+    while breakpoints(steps - 1) <= budget:
         if steps == (steps := schedule.extend(steps + steps // 2 + 1)):
             break
-    return bisect.bisect_right(range(steps), options.breakpoints, key=breakpoints) - 1
+    return bisect.bisect_right(range(steps), budget, key=breakpoints) - 1

@@ -16,7 +16,6 @@ from pylann.lann.analysis.windows import box
 from pylann.lann.forward.evaluation import outputs
 from pylann.lann.pieces import Neuron, PieceTable
 from pylann.lann.summary import DataSummary
-from pylann.lann.verify.bounds import bounds
 from pylann.network import Network
 
 MAX_WEIGHTS = 2**28
@@ -61,9 +60,11 @@ def to_relu(
     if dtype is None and data and data.largest > _FAR and not _is_all_relu(network):
         dtype = np.float64
     if low is not None:
+        from pylann.lann.verify.bounds import layer_bounds  # Only bounds need Numba.
+
         if data:
             data.require_overlap(*box(low, high, network.widths[0], network.inputs.names))
-        ranges = zip(layers, bounds(network, tables, low, high), strict=False)
+        ranges = zip(layers, layer_bounds(network, tables, low, high), strict=False)
         layers = [list(map(_cropped, neurons, *ends)) for neurons, ends in ranges]
     hinges = [_layer_hinges(neurons) for neurons in layers]
     relus = _assemble(network, hinges, network.dtype if dtype is None else dtype)
@@ -138,16 +139,14 @@ def _cropped(neuron: Neuron, low: float, high: float) -> Neuron:
     it is put beyond one of them, and the hinge that starts there is always on.
     """
     slack = _SLACK * (max(abs(low), abs(high)) or 1)
-    last = np.searchsorted(neuron.breakpoints, high)
-    first = np.searchsorted(neuron.breakpoints[:last], low, "right")
-    knots = neuron.breakpoints[first:last]
-    slopes, intercepts = neuron.slopes[first : last + 1], neuron.intercepts[first : last + 1]
+    neuron = neuron.between(low, high)
+    knots, slopes, intercepts = neuron.breakpoints, neuron.slopes, neuron.intercepts
     if not slopes.all():
-        return Neuron(knots, slopes, intercepts)
+        return neuron
     # That hinge is large throughout, so take the end where it does less harm.
     at_low = abs(slopes[0]) * (1 + abs(low)) <= abs(slopes[-1]) * (1 + abs(high))
     end = low - slack if at_low else high + slack
-    level = Neuron(knots, slopes, intercepts)(end)
+    level = neuron(end)
     knot, piece = (0, 0) if at_low else (len(knots), len(slopes))
     return Neuron(
         np.insert(knots, knot, end),

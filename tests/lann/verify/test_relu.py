@@ -133,8 +133,8 @@ def test_generous_bounds_cost_no_accuracy_on_the_data(activation, middle, half_w
 def test_bounds_too_wide_even_for_float64_are_refused():
     leaky = ([0.0], [0.5, 1.0], 0.0)
     # Each layer takes the difference of two equal neurons, which the bounds cannot see.
-    weights = [np.ones((2, 1)), *[[[100, -99]] * 2] * 12, [[1, 0]]]
-    lann = lann_of(pylann.Network(weights, [None] * 14, "tanh"), [[leaky] * 2] * 13)
+    weights = [np.ones((2, 1)), *[[[100, -99]] * 2] * 20, [[1, 0]]]
+    lann = lann_of(pylann.Network(weights, [None] * 22, "tanh"), [[leaky] * 2] * 21)
     assert worst_error(lann.to_relu()([-1, 0.3]), lann([-1, 0.3])) < 1e-10
     with pytest.raises(pylann.PylannError, match="even in float64"):
         lann.to_relu(-1, 1)

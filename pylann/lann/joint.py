@@ -1,0 +1,77 @@
+"""The last stage of a build by `method="joint"`: from fitted pieces to fewer, at a mean error."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pylann.data.rows import Rows
+from pylann.kernels import thread_count
+from pylann.lann.forward.error import ErrorEvaluator
+from pylann.lann.options import Options
+from pylann.lann.refine.descent import Loss
+from pylann.lann.refine.hinges import Hinged
+from pylann.lann.refine.joint import Fit, JointFit, sample_size
+from pylann.lann.result import LANN
+from pylann.progress import progress_bar
+
+_CHECKED_ROWS = 8192
+_NEIGHBOURS, _MOST_CANDIDATES = 8, 512
+
+
+def fit_jointly(lann: LANN, errors: ErrorEvaluator, options: Options) -> LANN:
+    """`lann` with fewer breakpoints at its tolerance, or with less error within its budget.
+
+    So many numbers could learn the rows by heart. A quarter of the rows is therefore kept out of
+    the fit, and must be within the tolerance by itself.
+    """
+    f, refit, tolerance = errors.f, options.refit_weights, lann.tolerance
+    start = Fit(lann.tables)
+    if not start.breakpoints and (tolerance or not lann.tables):
+        return lann
+    order = np.random.default_rng(0).permutation(f.rows)
+    kept_out = min(f.rows // 4, _CHECKED_ROWS) if tolerance else 0
+    x = _rows_like(f.batches.rows, order[kept_out:], sample_size(f.network, start))
+    counted = np.isfinite(errors.scales)
+    units = errors.scales * (tolerance or lann.error or 1)
+    joint = JointFit(f.network, f.model, x, units, Loss(1), thread_count(options.threads))
+    checked = joint.sampled(_rows_like(f.batches.rows, order[: kept_out or 3], _CHECKED_ROWS))
+
+    def error(g: Hinged) -> float:
+        return float(abs(g.chain(checked.x) - checked.y)[counted].mean())
+
+    def confirm(fit: Fit) -> bool:
+        return errors.measure(fit.tables, refitted=fit.refitted).error <= (tolerance or 0)
+
+    with progress_bar("Fitting jointly", None, "rounds", options.progress) as advance:
+        g = joint.hinged(lann.tables)
+        if tolerance:
+            best = joint.fewest(g, error, confirm, refit, advance)
+        else:
+            budget = start.breakpoints if options.breakpoints is None else options.breakpoints
+            best = joint.closest(g, budget, refit, advance)
+    return with_fit(lann, best, errors) if best else lann
+
+
+def with_fit(lann: LANN, fit: Fit, errors: ErrorEvaluator) -> LANN:
+    """`lann` with other pieces, and their errors."""
+    measured = errors.measure(fit.tables, refitted=fit.refitted)
+    pieces = tuple(table.sizes for table in fit.tables)
+    return replace(lann, **fit._asdict(), **vars(measured), pieces=pieces)
+
+
+def _rows_like(rows: Rows, which: np.ndarray, count: int) -> np.ndarray:
+    """`count` rows in float64: those of `which`, and if they are too few, others around them.
+
+    f can be run anywhere. A new row lies on the line from a row to a near one, either way.
+    """
+    random = np.random.default_rng(0)
+    x = random.permutation(rows[np.sort(which[:count])].astype(np.float64))
+    scaled = (x - x.mean(axis=0)) / np.where(np.ptp(x, axis=0), x.std(axis=0), 1)
+    parts, candidates = [x], np.clip(len(x) // _NEIGHBOURS, min(2, len(x)), _MOST_CANDIDATES)
+    for _ in range(len(x), count, 256):
+        starts, others = random.integers(len(x), size=256), random.choice(len(x), candidates, False)
+        distances = (scaled[others] ** 2).sum(axis=1) - 2 * scaled[starts] @ scaled[others].T
+        distances[starts[:, np.newaxis] == others] = np.inf
+        way = x[others[distances.argmin(axis=1)]] - x[starts]
+        parts.append(x[starts] + random.uniform(-0.5, 0.5, (256, 1)) * way)
+    return np.vstack(parts)[:count].clip(x.min(axis=0), x.max(axis=0))

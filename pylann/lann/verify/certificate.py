@@ -1,0 +1,74 @@
+"""What a proof about a network or its LANN says."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pylann.errors import PylannError
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """A proof that |g − f| ≤ `bound` at every input from `low` to `high`.
+
+    It is for exact arithmetic on the stored weights and pieces, and the outputs before any head.
+
+    Attributes:
+        bound: (outputs,). It is infinite where nothing could be proved.
+        attained: (outputs,): the largest errors that were found. The truth is between the two.
+        witness: (outputs, inputs): where each was found.
+        low, high: (inputs,).
+        boxes: how many parts of the box the proof bounded.
+
+    >>> import pylann
+    >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+    >>> found = pylann.build(net, np.linspace(-3, 3, 601)).certify(-3, 3)
+    >>> bool(found.attained[0] <= found.bound[0] <= 1.01 * found.attained[0])
+    True
+    """
+
+    bound: np.ndarray
+    attained: np.ndarray
+    witness: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    boxes: int
+
+    def require_covers(self, low: np.ndarray, high: np.ndarray) -> None:
+        """Refuse a box from `low` to `high` that reaches beyond the one of the proof."""
+        if (beyond := (low < self.low) | (high > self.high)).any():
+            i = beyond.argmax()
+            raise PylannError(
+                f"the certificate holds for input {i} from {self.low[i]} to {self.high[i]}, and "
+                f"says nothing from {low[i]} to {high[i]}: build it for the larger box"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class OutputRange:
+    """The least and greatest outputs of a network over a box, from `output_range`.
+
+    Attributes:
+        low, high: (outputs,): no output lies outside these. That is proved.
+        least, greatest: (outputs,): the values that were found nearest to them.
+        argmin, argmax: (outputs, inputs): where those were found.
+        boxes: how many parts of the box the proof bounded.
+
+    >>> import pylann
+    >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "sin")
+    >>> pylann.output_range(net, 0, 3).argmax.round(2)
+    array([[1.57]])
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+    least: np.ndarray
+    greatest: np.ndarray
+    argmin: np.ndarray
+    argmax: np.ndarray
+    boxes: int
+
+    @property
+    def gap(self) -> float:
+        """The most that a proved end may lie beyond the true one."""
+        return float(np.max([self.least - self.low, self.high - self.greatest]))

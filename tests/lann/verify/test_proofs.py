@@ -1,0 +1,186 @@
+import math
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pylann
+from pylann import Network, PylannError, activations
+from pylann.lann.pieces import PieceTable
+from pylann.lann.verify.bounds import Bounder
+from tests.lann.handmade import lann_of, random_lann, random_network
+from tests.lann.verify.exact import climbed, errors, f_sums, g_sums, points_in
+
+pytestmark = pytest.mark.filterwarnings("ignore:after .* the gap is")
+
+NAMES = [*activations.kinds(), "softplus(5)", "elu(2)", "leaky_relu(-1)", "hardtanh(0, 6)"]
+TANH = Network([[[1.0]], [[1.0]]], [None, None], "tanh")
+
+
+@st.composite
+def cases(draw):
+    """A LANN, close to its network or not at all, and a box from a point up to the limit."""
+    seed, inputs = draw(st.integers(0, 10**6)), draw(st.integers(1, 4))
+    random = np.random.default_rng(seed)
+    widths = [inputs, *draw(st.lists(st.integers(1, 7), max_size=4)), draw(st.integers(1, 3))]
+    names = [draw(st.sampled_from(NAMES)) for _ in widths[2:]]
+    network = random_network(widths, names, seed, draw(st.sampled_from([np.float32, np.float64])))
+    gain = draw(st.sampled_from([1e-3, 0.5, 1, 1, 30]))
+    network = network.replaced(weights=[gain * matrix for matrix in network.weights])
+    kind = draw(st.sampled_from(["tangent", "fitted", "any", "torn", "refitted"]))
+    if kind in ("tangent", "fitted"):
+        pieces = draw(st.sampled_from([3, 12]))
+        lann = pylann.build(
+            network, random.normal(size=(64, inputs)), method=kind, max_pieces=pieces
+        )
+    else:
+        lann = replace(random_lann(widths, seed), model=network)
+    if kind == "torn":
+        lines = [t.lines + random.normal(size=t.lines.shape) * [0, 0, 1] for t in lann.tables]
+        tables = map(PieceTable, (table.starts for table in lann.tables), lines)
+        lann = replace(lann, tables=tuple(tables))
+    if kind == "refitted":
+        lann = replace(lann, refitted=random_network(widths, names, seed + 1))
+    middle = random.normal(size=inputs) * draw(st.sampled_from([0, 1, 1, 1e3, 1e12]))
+    half = draw(st.sampled_from([0, 1e-15, 1e-8, 1e-3, 0.3, 3, 1e4, 1e15, 1e29]))
+    half = half * random.random(inputs) * (random.random(inputs) < 0.9)
+    return lann, middle - half, middle + half
+
+
+@given(cases())
+@settings(max_examples=300)
+def test_no_layer_of_f_of_g_or_of_their_difference_breaks_its_bounds(case):
+    lann, low, high = case
+    x, free = points_in(low, high, 100), np.flatnonzero(low < high)
+    f, g = f_sums(lann.network, x), g_sums(lann, x)
+    both = [np.hstack([u, u - z]) for u, z in zip(g, f, strict=True)]
+    for networks, layers in {
+        (lann.network, None): f,
+        (None, lann.layers): g,
+        (lann.network, lann.layers): [*both[:-1], g[-1] - f[-1]],
+    }.items():
+        found = Bounder(*networks, lann.tables, free)(low[np.newaxis], high[np.newaxis])
+        for values, (least, greatest) in zip(layers, found.layers, strict=True):
+            assert (least <= values).all()
+            assert (values <= greatest).all()
+
+
+@given(cases(), st.sampled_from([1, 30, 400]))
+@settings(max_examples=120)
+def test_no_point_breaks_a_certificate(case, boxes):
+    lann, low, high = case
+    found = lann.certify(low, high, gap=1e-9, max_boxes=boxes)
+    x = np.vstack([found.witness, points_in(low, high, 100)])
+    assert (errors(lann, climbed(lambda x: errors(lann, x), x, low, high)) <= found.bound).all()
+    assert found.boxes <= boxes
+    assert ((low <= found.witness) & (found.witness <= high)).all()
+
+
+@given(cases(), st.sampled_from([1, 30, 400]))
+@settings(max_examples=120)
+def test_no_point_breaks_a_range(case, boxes):
+    (lann, low, high), outputs = case, lambda x: f_sums(case[0].network, x)[-1]
+    found = pylann.output_range(lann.network, low, high, 1e-13, max_boxes=boxes)
+    x = np.vstack([found.argmin, found.argmax, points_in(low, high, 100)])
+    values = outputs(climbed(lambda x: np.hstack([outputs(x), -outputs(x)]), x, low, high))
+    assert ((found.low <= values) & (values <= found.high)).all()
+
+
+@given(cases())
+def test_no_point_breaks_the_bounds_of_a_lann(case):
+    lann, low, high = case
+    pairs = zip(g_sums(lann, points_in(low, high)), lann.bounds(low, high), strict=True)
+    assert all(((least <= z) & (z <= greatest)).all() for z, (least, greatest) in pairs)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_with_two_inputs_a_bound_is_within_its_gap_of_a_dense_grid(name):
+    network = random_network([2, 6, 5, 2], name, seed=3)
+    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 401)] * 2), axis=-1).reshape(-1, 2)
+    found, values = pylann.output_range(network, -1, 1), network(grid)
+    assert found.gap <= 1e-6
+    np.testing.assert_allclose([found.low, found.high], [values.min(0), values.max(0)], atol=0.02)
+    np.testing.assert_allclose(network(found.argmin).diagonal(), found.low, atol=1.1e-6)
+    np.testing.assert_allclose(network(found.argmax).diagonal(), found.greatest)
+
+    lann = pylann.build(network, grid[::50], 0.02, method="fitted")
+    proof, worst = lann.certify(-1, 1), abs(lann(grid) - values).max(axis=0)
+    assert (worst <= proof.bound).all()
+    assert (proof.bound <= np.maximum(1.01 * proof.attained, 1e-8)).all()
+    np.testing.assert_allclose(errors(lann, proof.witness).diagonal(), proof.attained, atol=1e-12)
+
+
+def test_the_largest_error_of_a_chord_is_found_and_proved():
+    # tanh z − z/2 turns where cosh² z = 2.
+    turn = math.acosh(math.sqrt(2))
+    found = lann_of(TANH, [[([], [0.5], 0.0)]]).certify(0, 1.5, gap=1e-9)
+    assert found.bound == pytest.approx(math.tanh(turn) - turn / 2, rel=1e-8)
+    assert found.witness == pytest.approx(turn, abs=1e-4)
+
+
+def test_a_spike_that_no_sample_meets_is_found():
+    # Two steep steps, a billionth apart.
+    spike = Network([[[1e10], [1e10]], [[1.0, -1.0]]], [[-0.3e10, -0.3e10 - 10], None], "tanh")
+    found = pylann.output_range(spike, 0, 1, 1e-3)
+    assert found.greatest == pytest.approx(2 * math.tanh(5), abs=1e-3)
+
+
+def test_centred_outputs_are_certified_as_they_were_measured():
+    network, x = random_network([1, 6, 3]), np.linspace(-1, 1, 4001)
+    lann = pylann.build(network, x, 0.05, output="centered")
+    assert lann.certify(-1, 1).bound.max() == pytest.approx(lann.max_error, rel=0.015)
+
+
+def test_threads_do_not_change_a_proof():
+    lann = pylann.build(random_network([4, 40, 40, 2]), points_in(-np.ones(4), np.ones(4)), 0.05)
+    one, three = (vars(lann.certify(-1, 1, max_boxes=3000, threads=n)) for n in (1, 3))
+    np.testing.assert_equal(one, pickle.loads(pickle.dumps(three)))
+
+
+def test_a_budget_that_runs_out_gives_a_warning_and_a_range_that_holds():
+    network = random_network([3, 20, 20, 1])
+    with pytest.warns(UserWarning, match="after 3 box"):
+        wide = pylann.output_range(network, -1, 1, max_boxes=3)
+    tight = pylann.output_range(network, -1, 1)
+    assert wide.low < tight.low < tight.high < wide.high
+
+
+def test_a_sine_beyond_its_cuts_is_not_proved():
+    wave = TANH.replaced(activations="sin")
+    assert pylann.output_range(wave, 1e6, 1e6 + 1, max_boxes=9).high == np.inf
+
+
+def test_progress_is_shown_when_asked_for(capsys):
+    pylann.output_range(TANH, -1, 1, progress=True)
+    assert "Proving" in capsys.readouterr().err
+
+
+def test_a_live_model_is_checked_inside_the_box():
+    torch = pytest.importorskip("torch")
+
+    class Switch(torch.nn.Sequential):
+        def forward(self, x):
+            return super().forward(x) * (2 if x.min() > 100 else 1)
+
+    model = Switch(torch.nn.Linear(1, 2), torch.nn.Softplus(), torch.nn.Linear(2, 1))
+    with pytest.raises(pylann.UnsupportedModel):
+        pylann.output_range(model, 200, 300)
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "message"),
+    [
+        (TANH, {"low": 2}, "low is above high"),
+        (TANH, {"low": np.nan}, "low must be finite"),
+        (TANH, {"gap": 0}, "the gap must be"),
+        (TANH, {"max_boxes": 0}, "max_boxes must be"),
+        (TANH.replaced(head="sigmoid"), {}, "ends in sigmoid.*head=False"),
+        (TANH.replaced(activations=lambda z: z + np.sin(z) ** 2), {}, "needs a named activation"),
+    ],
+)
+def test_what_cannot_be_proved_is_named(model, arguments, message):
+    with pytest.raises(PylannError, match=message):
+        pylann.output_range(model, **{"low": 0, "high": 1} | arguments)
