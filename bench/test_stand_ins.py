@@ -15,11 +15,21 @@ from pylann.lann.verify.bounds import layer_bounds
 pytestmark = pytest.mark.filterwarnings("ignore:after .* the gap is")
 
 TWO_INPUTS = ["physics-informed", "process surrogate", "two moons"]
+# Breakpoints, at a proved share of the outputs' range.
+AIMS = {
+    ("physics-informed", 0.01): 15,
+    ("physics-informed", 0.001): 70,
+    ("process surrogate", 0.01): 25,
+    ("process surrogate", 0.001): 190,
+    ("two moons", 0.01): 1900,
+    ("LunarLander", 0.01): 1500,
+    ("MNIST ball", 0.01): 2300,
+}
 
 
 @pytest.fixture(autouse=True)
 def one_network_if_quick(request, quick):
-    if quick and "process surrogate" not in request.node.name:
+    if quick and ("process surrogate" not in request.node.name or "0.001" in request.node.name):
         pytest.skip("one network is enough")
 
 
@@ -51,25 +61,18 @@ def test_joint(record, quick, name):
     record("the tolerance, on new rows", max(g.error_on(new) for g in (joint, refitted)), 0.01, "")
 
 
-@pytest.mark.parametrize(
-    ("name", "share"),
-    [
-        *((name, 0.01) for name in CASES if name != "Friedman"),
-        *((n, 0.001) for n in TWO_INPUTS[:2]),
-    ],
-)
+@pytest.mark.parametrize(("name", "share"), AIMS)
 def test_build_certified(record, name, share):
     lann, seconds = certified(name, share)
-    record("its own time", lann.breakpoints, seconds, "")
+    record("the aim", lann.breakpoints, AIMS[name, share], "breakpoints")
+    record("a minute", seconds, 60, "s")
 
 
 def test_build_certified_to_the_proved_range(record):
     """With 784 inputs the range that can be proved is well above the one that is found."""
     found = pylann.output_range(*case("MNIST ball"))
-    lann, seconds = timed(
-        pylann.build_certified, *case("MNIST ball"), (found.high - found.low) / 100
-    )
-    record("its own time", lann.breakpoints, seconds, "")
+    lann = pylann.build_certified(*case("MNIST ball"), (found.high - found.low) / 100)
+    record("the aim", lann.breakpoints, AIMS["MNIST ball", 0.01], "breakpoints")
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name != "Friedman"])
@@ -82,7 +85,7 @@ def test_certify(record, name, kind):
         lann = pylann.build(network, x, method="fitted", breakpoints=max(lann.breakpoints, 100))
     found, seconds = timed(lann.certify, low, high)
     record("the worst found", found.bound.max(), found.attained.max(), "error")
-    record("its own time", found.boxes, seconds, "")
+    record("the time allowed", seconds, 2 if len(low) <= 2 else 10 if len(low) <= 8 else 0.1, "s")
 
 
 def least_by_maingo(network, low, high, output, sign, gap):
@@ -163,8 +166,6 @@ def with_uniform_knots(lann):
 @pytest.mark.parametrize("name", ["process surrogate"])
 @pytest.mark.parametrize("share", [0.01, 0.001])
 def test_least_output_through_pyomo(race, record, quick, name, share):
-    if quick and share < 0.01:
-        pytest.skip("one error is enough")
     pyomo = pytest.importorskip("pyomo.environ")
     lann = certified(name, share)[0]
     uniform = lann if quick else with_uniform_knots(lann)

@@ -31,7 +31,7 @@ ACCURACY = 2.0**-45
 MOST_PERIODS = 2**12
 # Underflow loses under 2⁻¹⁰⁷⁴ a product, so under `_TINY` in all, while sizes stay below `_HUGE`.
 _TINY, _HUGE = 1e-150, 1e150
-_CHUNK_VALUES = 2**18
+_CHUNK_VALUES = 2**19
 _LAYER_BOXES, _LAYER_WORK = 1024, 2**30
 
 

@@ -13,16 +13,20 @@ from pylann.kernels import run_tasks, single_threaded_blas
 from pylann.lann.forward.gradients import Chain
 from pylann.lann.pieces import PieceTable
 from pylann.lann.verify.bounds import Bounder, halved
-from pylann.network import Network
+from pylann.network import Network, row_chunks
 from pylann.progress import Advance
 
 MOST_BOXES = 2**26
 
 # The default budget, in the multiplications of `Bounder.work`: some seconds.
-_USUAL_WORK = 2**37
+_USUAL_WORK = 3 * 2**36
 # Halving one of more inputs than this changes next to nothing.
 _MOST_SPLIT_INPUTS = 64
-_SAMPLE_WORK, _ASCENT_WORK, _ASCENT_STEPS = 2**25, 2**23, 24
+# A round takes about as long as this much work, however few boxes it has.
+_ROUND_WORK = 2**24
+# Up to so many inputs, the corners of the boxes find the extremes. Past it they need an ascent.
+_FEW_INPUTS = 3
+_ASCENT_WORK, _ASCENT_STEPS = 2**27, 32
 
 # From what each end has attained, the bound that would do for it, and a unit for the distance.
 Goal = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -41,6 +45,7 @@ class Problem:
     ) -> None:
         self.low, self.high, self.outputs = low, high, f.widths[-1]
         self.free = np.flatnonzero(low < high)
+        self.widths = (high - low)[self.free]
         self.bounder = Bounder(f, stand_in, tables, self.free)
         self._terms = [(-1 if stand_in else 1, Chain.of(f))]
         self._terms += [(1, Chain.of(stand_in, tables))] if stand_in else []
@@ -78,13 +83,12 @@ class Problem:
         shares = random.uniform(-beyond, 1 + beyond, (rows, len(self.low)))
         return (self.low + shares * (self.high - self.low)).clip(self.low, self.high)
 
-    def peaks(self) -> np.ndarray:
-        """Points uphill from the best of a seeded sample, for each end."""
-        x = self.sample(
-            min(max(_SAMPLE_WORK // self._row_work, 16), 4096), np.random.default_rng(0)
-        )
-        values, count = self.ends(x), 2 * self.outputs
-        each = np.clip(_ASCENT_WORK // (self._row_work * count * 4), 1, min(16, len(x)))
+    def peaks(self, work: int) -> np.ndarray:
+        """Points uphill from the best of a seeded sample for each end, for about so much work."""
+        rows, count = work // self._row_work, 2 * self.outputs
+        x = self.sample(min(max(rows, 16), 2**22 // len(self.low), 2**17), np.random.default_rng(0))
+        values = np.vstack([self.ends(x[some]) for some in row_chunks(len(x), 1024)])
+        each = np.clip(rows // (_ASCENT_STEPS * count), 1, min(len(x), 256))
         best = np.argsort(-values, axis=0, kind="stable")[:each].ravel()
         return self.climb(x[best], np.tile(np.arange(count), each))
 
@@ -159,7 +163,10 @@ def search(
         return result
 
     with single_threaded_blas():
-        found.consider(x := problem.peaks(), problem.ends(x))
+        x = problem.sample(64, np.random.default_rng(0))
+        if len(problem.free) > _FEW_INPUTS:
+            x = problem.peaks(_ASCENT_WORK)
+        found.consider(x, problem.ends(x))
         wanted, unit = goal(found.attained)
         while len(inherited) and not (refute and (found.attained > wanted).any()):
             tasks = -(-len(inherited) // chunk)
@@ -180,8 +187,18 @@ def search(
             if quota < len(worst):
                 worst = worst[np.argpartition(-excess[worst], quota)[:quota]]
             new, inherited = halved(boxes[:, worst], axes[worst]), np.tile(bounds[worst], (2, 1))
+            room = min(_ROUND_WORK // problem.bounder.work, budget - found.boxes)
+            while 0 < 2 * len(inherited) <= room:
+                widest = ((new[1] - new[0]) / problem.widths).argmax(axis=1)
+                new, inherited = halved(new, widest), np.tile(inherited, (2, 1))
             is_open[worst] = False
             boxes, bounds, axes = boxes[:, is_open], bounds[is_open], axes[is_open]
+        if (
+            len(bounds)
+            and not refute
+            and (work := found.boxes * problem.bounder.work // 64) > _ASCENT_WORK
+        ):
+            found.consider(x := problem.peaks(work), problem.ends(x))  # The budget has run out.
     found.bound = np.vstack([found.bound, found.attained, bounds, inherited]).max(axis=0)
     found.is_done = bool((found.bound <= wanted).all())
     return found
@@ -203,11 +220,11 @@ def _examine(
     rises = (found.spans[np.arange(len(outputs)), :, outputs] > 0) ^ (is_negative > 0)[:, None]
     x = problem.inputs(np.where(rises, boxes[1], boxes[0]))
 
-    middle, widths = boxes.mean(axis=0), (problem.high - problem.low)[problem.free]
+    middle = boxes.mean(axis=0)
     with np.errstate(all="ignore"):
         blame = found.blame(outputs)
     is_known = np.isfinite(blame).all(axis=1, keepdims=True) & blame.any(axis=1, keepdims=True)
-    blame = np.where(is_known, blame, (boxes[1] - boxes[0]) / widths)
+    blame = np.where(is_known, blame, (boxes[1] - boxes[0]) / problem.widths)
     blame[(middle <= boxes[0]) | (middle >= boxes[1])] = -2
     axes = np.column_stack([np.full(len(blame), -1), blame]).argmax(axis=1) - 1
     return bounds, axes, x, problem.ends(x)
