@@ -6,6 +6,7 @@ nothing but an earlier result of the same kind, which it knows by how the file b
 
 import csv
 import io
+import math
 import os
 import re
 import stat
@@ -110,6 +111,17 @@ def write_study_table(path: FilePath, header: Sequence[str], rows: Iterable[Any]
 def _inert(cell: object) -> object:
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell
+
+
+def json_ready(value: Any) -> Any:
+    """`value` as strict JSON holds it: arrays become lists, and NaN and infinity become None."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def printable(text: str) -> str:

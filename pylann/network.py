@@ -20,6 +20,7 @@ from pylann.inputs import (
     rounded,
     shaped_as_rows,
 )
+from pylann.notebook import html_tables
 
 if TYPE_CHECKING:
     import torch
@@ -232,17 +233,34 @@ class Network:
         return (self.head_steps or export.named_head(self.head)) if wanted and self.head else ()
 
     def __repr__(self) -> str:
-        names = self.activations[:1] if len(set(self.activations)) == 1 else self.activations
-        parts = ["-".join(map(str, self.widths)), "/".join(names) or "linear", self.dtype.name]
-        if self.folded:
-            parts.append(f"folded in: {'; '.join(self.folded)}")
-        if self.head:
-            parts.append(f"head left out: {self.head}")
-        if self.left_out:
-            parts.append(f"left out: {'; '.join(self.left_out)}")
-        if self.assumed:
-            parts.append(f"on your word: {'; '.join(self.assumed)}")
+        parts = [*outline(self), self.dtype.name, *map(": ".join, remarks(self))]
         return f"Network({', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        layers = {
+            "layer": range(len(self.weights)),
+            "inputs": self.widths[:-1],
+            "neurons": self.widths[1:],
+            "activation": [*self.activations, None],
+        }
+        return html_tables("Network", [("type", self.dtype.name), *remarks(self)], layers)
+
+
+def outline(network: Network) -> tuple[str, str]:
+    """Its widths and activations, such as "2-32-2" and "tanh"."""
+    names = network.activations[:1] if len(set(network.activations)) == 1 else network.activations
+    return "-".join(map(str, network.widths)), "/".join(names) or "linear"
+
+
+def remarks(network: Network) -> list[tuple[str, str]]:
+    """How it differs from the model that it was read from, under a heading for each way."""
+    lines = {
+        "folded in": "; ".join(network.folded),
+        "head left out": network.head,
+        "left out": "; ".join(network.left_out),
+        "on your word": "; ".join(network.assumed),
+    }
+    return [(name, text) for name, text in lines.items() if text]
 
 
 def row_chunks(rows: int, width: int, values: int = 2**20) -> Iterator[slice]:

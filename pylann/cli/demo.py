@@ -6,10 +6,10 @@ import click
 
 from pylann import kernels
 from pylann.cli.options import backend_option, json_option, threads_option
-from pylann.cli.output import print_json
-from pylann.cli.report import lann_facts, print_lann
+from pylann.cli.output import print_json, print_table
 from pylann.experiments.moons import moons_network, two_moons
 from pylann.lann.build import build
+from pylann.lann.description import report_lines
 
 
 @click.command("demo")
@@ -24,13 +24,13 @@ def command(backend: str, threads: int | None, as_json: bool) -> None:
     lann = build(network, x, backend=chosen.name, threads=threads)
     seconds = time.perf_counter() - start
     if as_json:
-        print_json(lann_facts(lann) | {"backend": chosen.name})
+        print_json(lann.to_dict() | {"backend": chosen.name})
         return
     held_out = lann.error_on(two_moons(10_000, seed=1)[0], backend=chosen.name, threads=threads)
-    print_lann(
-        lann,
+    print_table(
         [
+            *report_lines(lann),
             ("held-out error", f"{held_out:.4g} on 10,000 new rows"),
             ("built in", f"{seconds:.2f} s on {chosen.name} ({chosen.instruction_set})"),
-        ],
+        ]
     )

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,12 @@ import click
 from pylann.cli.data_options import DataSource, data_options, list_option
 from pylann.cli.exports import Exports, export_options
 from pylann.cli.options import backend_option, json_option, threads_option
-from pylann.cli.output import check_destinations, print_json, print_table
+from pylann.cli.output import check_destinations
 from pylann.cli.proof_options import Proof, proof_options
-from pylann.cli.report import data_lines, lann_facts, model_outline, print_lann
+from pylann.cli.report import Measured, print_results, write_results
 from pylann.data.rows import Rows
 from pylann.errors import PylannError, UnsupportedModel, import_extra
-from pylann.files import printable, write_csv
+from pylann.files import printable
 from pylann.inputs import ANY_WIDTH
 from pylann.lann.build import build
 from pylann.lann.forward.opening import as_module, may_be_general
@@ -33,38 +33,6 @@ from pylann.plot.canvas import picture_format, save_figure
 from pylann.progress import progress_bar
 
 _DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
-_COLUMNS = ("model", "network", "complexity", "breakpoints", "error", "max_error")
-_SETTINGS = ("method", "tolerance", "relative")
-_LISTS = ("folded", "left_out", "assumed", "left_exact")
-_OPTIONAL_COLUMNS = (
-    "proved_error",
-    "held_out_error",
-    "folded",
-    "head",
-    "left_out",
-    "assumed",
-    "left_exact",
-    "warning",
-)
-
-
-@dataclass(frozen=True)
-class Measured:
-    """One model's result."""
-
-    model: str
-    lann: LANN
-    held_out_error: float | None
-    held_out_notes: tuple[str, ...]
-    figure: Any
-    rows_in_bounds: int
-
-    def facts(self) -> dict[str, Any]:
-        """What `--json` says of it."""
-        facts = {"model": self.model, **lann_facts(self.lann)}
-        if self.held_out_error is not None:
-            facts |= {"held_out_error": self.held_out_error, "held_out_notes": self.held_out_notes}
-        return facts
 
 
 @click.command("measure")
@@ -179,9 +147,9 @@ def command(
         else:
             failures.append(result)
     if results:
-        _print_results(results, several, as_json)
+        print_results(results, several, as_json)
         if csv_path:
-            write_csv(csv_path, *_table(results, _SETTINGS))
+            write_results(csv_path, results)
     for result in results:
         if saves:
             result.lann.save(saves[result.model])
@@ -323,34 +291,3 @@ def _held_out_error(lann: LANN, rows: Rows, kernels: dict[str, Any]) -> float:
         return lann.error_on(rows, **kernels)
     except PylannError as error:
         raise PylannError(f"in the held-out rows, {error}") from error
-
-
-def _print_results(results: Sequence[Measured], several: bool, as_json: bool) -> None:
-    first = results[0]
-    if as_json:
-        print_json([result.facts() for result in results] if several else first.facts())
-    elif several:
-        header, rows = _table(results, ())
-        print_table([[name.replace("_", " ") for name in header], *rows])
-        lines = [line for result in results for line in data_lines(result.lann)]
-        lines += [("held-out data", note) for result in results for note in result.held_out_notes]
-        if first.facts()["columns"] or len(set(lines)) > 1:  # Not for a bare array.
-            click.echo()
-            print_table(dict.fromkeys(lines))
-    else:
-        error = first.held_out_error
-        more = [] if error is None else [("held-out error", f"{error:.4g}")]
-        print_lann(first.lann, [*more, *(("held-out data", note) for note in first.held_out_notes)])
-
-
-def _table(results: Sequence[Measured], more: Sequence[str]) -> tuple[list[str], list[list[Any]]]:
-    records = []
-    for result in results:
-        facts = result.facts()
-        facts |= {name: "; ".join(facts.get(name, ())) or None for name in _LISTS}
-        facts["proved_error"] = result.lann.certificate and result.lann.certificate.bound.max()
-        warning = "data looks unscaled" if facts.get("looks_unscaled") else None
-        records.append(facts | {"network": model_outline(result.lann), "warning": warning})
-    used = [name for name in _OPTIONAL_COLUMNS if any(r.get(name) is not None for r in records)]
-    header = [*_COLUMNS, *used, *more]
-    return header, [["" if r.get(name) is None else r[name] for name in header] for r in records]

@@ -1,13 +1,11 @@
 """What subcommands put out: JSON, aligned text, and files."""
 
 import json
-import math
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
-import numpy as np
 
 from pylann.errors import PylannError
 from pylann.files import (
@@ -16,6 +14,7 @@ from pylann.files import (
     PICTURE,
     PIECES_JSON,
     TABLE,
+    json_ready,
     printable,
     require_replaceable,
 )
@@ -62,18 +61,8 @@ def _identity(path: str) -> object:
 
 
 def print_json(value: Any) -> None:
-    """One strict JSON value: arrays become lists, and NaN and infinity become null."""
-    click.echo(json.dumps(_plain(value), allow_nan=False))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    """One strict JSON value."""
+    click.echo(json.dumps(json_ready(value), allow_nan=False))
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pylann.errors import PylannError, UnsupportedModel, import_extra, whole_number
 from pylann.files import FilePath
-from pylann.lann import storage
+from pylann.lann import description, storage
 from pylann.lann.analysis import patterns
 from pylann.lann.analysis.windows import Window, box
 from pylann.lann.counting import count_breakpoints, count_complexity
@@ -25,6 +25,7 @@ from pylann.lann.verify import relu
 from pylann.lann.verify.certificate import Certificate
 from pylann.models.dispatch import as_network
 from pylann.network import Network
+from pylann.notebook import as_columns, html_tables
 from pylann.sites import Site, Structure, structure_of
 
 if TYPE_CHECKING:
@@ -139,6 +140,22 @@ class LANN:
     def breakpoints(self) -> int:
         """Σ (k − 1) over distinct functions: 7 for one table of 8 pieces."""
         return count_breakpoints(self.groups, self._by_site())
+
+    def by_layer(self) -> list[dict[str, Any]]:
+        """A dict for each site: its name, activation, neurons, breakpoints and term of C.
+
+        The terms, under "complexity", add up to C. Sites at one level divide its term in proportion
+        to their breakpoints in one row, and a last record, "maxima", has the part of max pooling
+        and its like. A function that several sites share is in the breakpoints of each.
+        """
+        return description.by_layer(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The measures, the settings and what was read, as plain values that JSON can hold."""
+        return description.to_dict(self)
+
+    def _repr_html_(self) -> str:
+        return html_tables("LANN", description.report_lines(self), as_columns(self.by_layer()))
 
     def __repr__(self) -> str:
         complexity, tolerance = (x and float(f"{x:.6g}") for x in (self.complexity, self.tolerance))

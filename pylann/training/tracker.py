@@ -16,6 +16,7 @@ from pylann.lann.options import Options
 from pylann.lann.stopping.crossing import nearby_stop
 from pylann.lann.stopping.rules import PAPER_TOLERANCE, find_stop
 from pylann.network import Network
+from pylann.notebook import as_columns, html_tables
 from pylann.training.held_rows import hold_rows
 from pylann.training.state import pack, require_own
 
@@ -111,6 +112,9 @@ class ComplexityTracker:
                 f"with {self._settings()}"
             )
         self.history = [dict(record) for record in state["history"]]
+
+    def _repr_html_(self) -> str:
+        return html_tables("ComplexityTracker", self._settings().items(), as_columns(self.history))
 
     def _settings(self) -> dict[str, Any]:
         """The settings that two values of C must share to be comparable."""

@@ -13,6 +13,7 @@ from pylann.lann.analysis.shares import share, whole_part
 from pylann.lann.forward.dense import DenseChain
 from pylann.lann.forward.opening import open_dense
 from pylann.lann.options import Options
+from pylann.notebook import html_tables
 from pylann.progress import progress_bar
 
 MOST_TRIALS = 10_000
@@ -42,6 +43,12 @@ class Ablation:
         for layer, means in enumerate(self.flipped.mean(axis=2)):
             lines.append(f"layer {layer:<2}" + "".join(f"{mean:9.2%}" for mean in means))
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        columns: dict[str, Any] = {"ablated": [f"{each:.1%}" for each in self.fractions]}
+        for layer, means in enumerate(self.flipped.mean(axis=2)):
+            columns[f"layer {layer}"] = [f"{mean:.2%}" for mean in means]
+        return html_tables("Labels flipped", [("repeats", self.flipped.shape[2])], columns)
 
 
 def ablation(

@@ -12,6 +12,7 @@ from pylann.lann.analysis.activity import slope_sums
 from pylann.lann.forward.dense import DenseChain, centred, open_chain
 from pylann.lann.forward.protocol import StandIn
 from pylann.lann.result import LANN
+from pylann.notebook import html_tables
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +45,14 @@ class ErrorPropagation:
             f"ErrorPropagation(predicted={self.predicted:.4g}, measured={self.measured:.4g}, "
             f"mean accumulated by layer=[{means}])"
         )
+
+    def _repr_html_(self) -> str:
+        errors = [("predicted error", self.predicted), ("measured error", self.measured)]
+        means = {
+            f"mean {name.replace('_', ' ')}": [layer.mean() for layer in getattr(self, name)]
+            for name in ("own", "accumulated", "predicted_accumulated")
+        }
+        return html_tables("ErrorPropagation", errors, {"layer": range(len(self.own)), **means})
 
 
 def error_propagation(

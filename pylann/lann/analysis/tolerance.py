@@ -17,6 +17,7 @@ from pylann.lann.options import Options, with_options
 from pylann.lann.refine.schedule import Schedule
 from pylann.lann.stopping.rules import PAPER_TOLERANCE
 from pylann.lann.stopping.search import Stop
+from pylann.notebook import html_tables
 from pylann.progress import progress_bar
 
 # Each measured step is this much later than the one before: finer would be lost in the sample.
@@ -78,14 +79,25 @@ class ToleranceCurve:
         return float(self.complexity[within.argmax()]) if within.any() else math.nan
 
     def __repr__(self) -> str:
-        verdict = "no stable range"
-        if self.stable_range:
-            low, high = self.stable_range
-            verdict = f"stable from {high:.3g} to {low:.3g}, suggested {self.suggested_tolerance:g}"
         return (
             f"ToleranceCurve({self.steps[-1]} steps down to an error of {self.tolerance[-1]:.3g} "
-            f"on {self.rows} rows, {verdict})"
+            f"on {self.rows} rows, {self._verdict()})"
         )
+
+    def _repr_html_(self) -> str:
+        facts = [(name, getattr(self, name)) for name in ("method", "relative", "rows")]
+        # A dozen of the steps at which a build could stop, evenly spaced among them.
+        stops = np.flatnonzero(self.error == self.tolerance)
+        shown = stops[np.linspace(0, len(stops) - 1, min(12, len(stops)), dtype=int)]
+        names = ("tolerance", "complexity", "breakpoints")
+        columns = {name: getattr(self, name)[shown] for name in names}
+        return html_tables(f"ToleranceCurve: {self._verdict()}", facts, columns)
+
+    def _verdict(self) -> str:
+        if not self.stable_range:
+            return "no stable range"
+        low, high = self.stable_range
+        return f"stable from {high:.3g} to {low:.3g}, suggested {self.suggested_tolerance:g}"
 
 
 @with_options

@@ -1,10 +1,12 @@
 """What a proof about a network or its LANN says."""
 
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import numpy as np
 
 from pylann.errors import PylannError
+from pylann.notebook import html_tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,14 @@ class Certificate:
     low: np.ndarray
     high: np.ndarray
     boxes: int
+
+    def _repr_html_(self) -> str:
+        outputs = {
+            "output": range(len(self.bound)),
+            "proved bound": rounded_outward(self.bound),
+            "largest error found": self.attained,
+        }
+        return html_tables("Certificate", [("boxes", self.boxes)], outputs)
 
     def require_covers(self, low: np.ndarray, high: np.ndarray) -> None:
         """Refuse a box from `low` to `high` that reaches beyond the one of the proof."""
@@ -72,3 +82,19 @@ class OutputRange:
     def gap(self) -> float:
         """The most that a proved end may lie beyond the true one."""
         return float(np.max([self.least - self.low, self.high - self.greatest]))
+
+    def _repr_html_(self) -> str:
+        outputs = {
+            "output": range(len(self.low)),
+            "proved low": rounded_outward(self.low, ROUND_FLOOR, 6),
+            "least found": self.least,
+            "greatest found": self.greatest,
+            "proved high": rounded_outward(self.high, digits=6),
+        }
+        return html_tables("OutputRange", [("gap", self.gap), ("boxes", self.boxes)], outputs)
+
+
+def rounded_outward(bounds: np.ndarray, way: str = ROUND_CEILING, digits: int = 4) -> list[str]:
+    """Bounds as text, rounded so that what is shown is proved too."""
+    context = Context(prec=digits, rounding=way)
+    return [f"{float(context.create_decimal(bound)):g}" for bound in bounds.tolist()]

@@ -1,0 +1,97 @@
+"""A LANN described: site by site, as plain values for programs, and in lines for people."""
+
+from typing import TYPE_CHECKING, Any
+
+from pylann.columns import listed
+from pylann.files import json_ready
+from pylann.lann.counting import complexity_terms
+from pylann.lann.verify.certificate import rounded_outward
+from pylann.network import Network, outline, remarks
+
+if TYPE_CHECKING:
+    from pylann.lann.result import LANN
+
+_MEASURES = ("complexity", "complexity_per_input", "error", "max_error", "breakpoints", "pieces")
+_SETTINGS = ("method", "tolerance", "relative", "share", "rows", "left_exact", "bounds_regions")
+_OF_A_SITE = ("name", "activation", "neurons", "positions")
+_OF_A_CHAIN = ("widths", "folded", "head", "left_out", "assumed")
+
+
+def by_layer(lann: "LANN") -> list[dict[str, Any]]:
+    """See `LANN.by_layer`."""
+    breakpoints = [int((k - 1).sum()) for k in lann.pieces]
+    *terms, of_maxima = complexity_terms(lann.structure, lann.share, breakpoints)
+    rows = [
+        (site.name, site.activation, site.neurons, count, term)
+        for site, count, term in zip(lann.sites, breakpoints, terms, strict=True)
+    ]
+    if lann.structure.maxima:
+        rows.append(("maxima", "max", 0, 0, of_maxima))
+    names = ("name", "activation", "neurons", "breakpoints", "complexity")
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def to_dict(lann: "LANN") -> dict[str, Any]:
+    """See `LANN.to_dict`."""
+    model, data = lann.model, lann.data
+    facts = _attributes(lann, (*_MEASURES, *_SETTINGS)) | {
+        "by_layer": by_layer(lann),
+        "sites": [_attributes(site, _OF_A_SITE) for site in lann.sites],
+        "activations": [site.activation for site in lann.sites],
+        **_attributes(lann.structure, ("inputs", "notes")),
+    }
+    if not isinstance(model, Network):
+        return json_ready(facts | _attributes(model, ("columns", "data_notes")))
+    facts |= _attributes(model, _OF_A_CHAIN) | {
+        "columns": model.inputs.names,
+        "refit_weights": lann.refitted is not None,
+        "certificate": lann.certificate and vars(lann.certificate),
+        "data_notes": data.notes if data else (),
+        "looks_unscaled": bool(data and data.warning),
+    }
+    return json_ready(facts)
+
+
+def report_lines(lann: "LANN") -> list[tuple[str, str]]:
+    """What was read and what was measured, as the command and a notebook show it."""
+    complexity = "none, for tokens or rows of differing size"
+    if lann.complexity is not None:
+        bound = "" if lann.bounds_regions else ", no bound on regions"
+        complexity = f"{lann.complexity:.6g} ({lann.method} method{bound})"
+    by_table = [f"{int((lann.pieces[site] - 1).sum()):,}" for site, *_ in lann.groups]
+    unit = " of each output's spread" if lann.relative else ""
+    tolerance = f" (tolerance {lann.tolerance:g})" if lann.tolerance else ""
+    proof = lann.certificate
+    lines = [
+        ("network", model_outline(lann)),
+        *(remarks(lann.model) if isinstance(lann.model, Network) else ()),
+        ("left exact", ", ".join(lann.left_exact)),
+        ("note", "; ".join(lann.structure.notes)),
+        *data_lines(lann),
+        ("complexity", complexity),
+        ("breakpoints", f"{lann.breakpoints:,}" + f" ({listed(by_table)})" * (len(by_table) > 1)),
+        ("mean error", f"{lann.error:.4g}{unit}{tolerance}"),
+        ("largest error", f"{lann.max_error:.4g} on {lann.rows:,} rows"),
+        ("proved error", proof and f"{listed(rounded_outward(proof.bound))} on the whole box"),
+        ("weights", lann.refitted and "refitted"),
+        ("warning", lann.data and lann.data.warning),
+    ]
+    return [(name, text) for name, text in lines if text]
+
+
+def data_lines(lann: "LANN") -> list[tuple[str, str]]:
+    """The rows and columns that were read, and what else their file holds."""
+    facts = to_dict(lann)
+    read, width = f"{lann.rows:,} rows", facts.get("widths", [facts["inputs"]])[0]
+    if facts["columns"] or width:
+        read += f" of {listed(facts['columns']) if facts['columns'] else f'{width} input(s)'}"
+    return [("data", text) for text in [read, *facts["data_notes"]]]
+
+
+def model_outline(lann: "LANN") -> str:
+    """Such as "2-32-2 tanh", or "LeNet with 4 site(s) of tanh"."""
+    return " ".join(outline(lann.model)) if isinstance(lann.model, Network) else repr(lann.model)
+
+
+def _attributes(owner: object, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(owner, name) for name in names}
