@@ -20,6 +20,7 @@ inline py::arg exact(const char* name) { return py::arg(name).noconvert(); }
 
 void bind_lann(py::module_& module);
 void bind_hamming(py::module_& module);
+void bind_circuit(py::module_& module);
 void bind_backprop(py::module_& module);
 
 }  // namespace pylann::bindings

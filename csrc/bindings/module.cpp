@@ -25,5 +25,6 @@ PYBIND11_MODULE(PYLANN_MODULE, module) {
     module.def("instruction_sets", &instruction_sets);
     pylann::bindings::bind_lann(module);
     pylann::bindings::bind_hamming(module);
+    pylann::bindings::bind_circuit(module);
     pylann::bindings::bind_backprop(module);
 }

@@ -25,6 +25,11 @@ class Backend:
     kernels: Kernels
     arrays: Arrays = field(default_factory=Arrays)
 
+    @property
+    def host_kernels(self) -> Kernels:
+        """Where to find the kernels that a GPU does not have."""
+        return select().kernels if self.name == "cuda" else self.kernels
+
 
 @cache
 def instruction_sets() -> tuple[str, ...]:

@@ -7,9 +7,10 @@ Those of CUDA also take arrays that are on the GPU: see pylann/kernels/cuda/laun
 from typing import Protocol
 
 from pylann.kernels.protocol.backprop import BackpropKernels
+from pylann.kernels.protocol.circuit import CircuitKernels
 from pylann.kernels.protocol.hamming import HammingKernels
 from pylann.kernels.protocol.lann import LannKernels
 
 
-class Kernels(LannKernels, HammingKernels, BackpropKernels, Protocol):
+class Kernels(LannKernels, HammingKernels, CircuitKernels, BackpropKernels, Protocol):
     """All the hot loops. A back end is a module with these functions."""
