@@ -1,15 +1,17 @@
 """Other libraries' names, calls and numbers on pylann's kernels. Only the import changes."""
 
 import math
+from abc import ABCMeta
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from pylann import boolean
 from pylann.boolean.bits import inputs_of
+from pylann.boolean.formats.arithmetic import expression_table
 from pylann.boolean.packing import as_values
 from pylann.errors import PylannError, positive_number, whole_number
 from pylann.inputs import real_array
@@ -18,7 +20,29 @@ from pylann.lann.refine.density import kde
 __all__ = ["BooleanFunction", "BooleanNode", "gaussian_kde", "hamming_comp", "hamming_comp_cum"]
 
 
-class BooleanNode:
+class _NotCovered(PylannError, AttributeError):
+    """It is an AttributeError too, so that `hasattr` and `getattr` with a default still work."""
+
+
+class _DropInClass(ABCMeta):
+    def __getattr__(cls, name: str) -> NoReturn:
+        raise _not_covered(name, cls)
+
+
+def _not_covered(what: str, drop_in: Any) -> PylannError:
+    return _NotCovered(f"{what} is not covered by pylann's drop-in: use {drop_in._original} for it")
+
+
+class _DropIn(metaclass=_DropInClass):
+    """Names the original for whatever a drop-in lacks."""
+
+    _original = "the original"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _not_covered(name, self)
+
+
+class BooleanNode(_DropIn):
     """CANA's `cana.boolean_node.BooleanNode`, for its sensitivities.
 
     Args:
@@ -29,6 +53,8 @@ class BooleanNode:
     >>> BooleanNode.from_output_list([0, 0, 0, 1]).activities()
     [0.5, 0.5]
     """
+
+    _original = "CANA's cana.boolean_node.BooleanNode"
 
     def __init__(
         self,
@@ -73,6 +99,10 @@ class BooleanNode:
     def _current(self) -> Any:
         return self._table if self._outputs is None else self._outputs
 
+    def bias(self) -> float:
+        """The share of the outputs that are 1."""
+        return int(boolean.TruthTable(self._current()).values.sum()) / 2**self.k
+
     def activities(self) -> list[float]:
         """Each input's influence. As in CANA, a node with no inputs has one activity, of 1."""
         if not self.k:
@@ -103,24 +133,25 @@ class BooleanNode:
         return float(boolean.sensitivity(self._current(), own) @ chances)
 
 
-class BooleanFunction:
+class BooleanFunction(_DropIn):
     """boolforge's `BooleanFunction`, for its sensitivities, which here are always exact.
 
     Args:
-        f: the 2**n values of the truth table.
-        variables, name: labels for the inputs and the function.
+        f: the 2**n values of the truth table, or an expression such as "a and not b".
+        variables, name: labels for the inputs and the function. An expression names its own inputs.
 
     >>> BooleanFunction([0, 0, 0, 1]).get_average_sensitivity(normalized=False)
     1.0
     """
 
+    _original = "boolforge.BooleanFunction"
+
     def __init__(self, f: Any, variables: Sequence[str] | None = None, name: str = "") -> None:
-        if isinstance(f, str):
-            raise PylannError(
-                "an expression is not covered: give the truth table, which "
-                "pylann.boolean.TruthTable.from_function can work out"
-            )
-        table = boolean.TruthTable(f, input_names=variables)
+        table = (
+            expression_table(f)
+            if isinstance(f, str)
+            else boolean.TruthTable(f, input_names=variables)
+        )
         self.f, self.n, self.name = np.asarray(table), table.inputs, name
         self.variables = np.array(table.input_names or [f"x{i}" for i in range(self.n)], str)
 
@@ -130,6 +161,18 @@ class BooleanFunction:
     def __getitem__(self, index: Any) -> Any:
         values = self.f[index]
         return values if values.ndim else int(values)
+
+    def _operator(self, *_: Any) -> NoReturn:
+        """Not covered."""
+        raise _not_covered("calling, changing or combining functions", self)
+
+    __call__ = __setitem__ = __invert__ = __and__ = __or__ = __xor__ = _operator
+    __mul__ = __rmul__ = _operator
+
+    @property
+    def bias(self) -> float:
+        """The share of the values that are 1."""
+        return int(np.count_nonzero(self.f)) / len(self.f)
 
     def get_activities(
         self, nsim: int = 10000, exact: bool | None = None, *, rng: Any = None
@@ -197,7 +240,7 @@ def _in_row_order(inputs_str: Sequence[str], f: Any) -> np.ndarray:
     return values.reshape(-1)[order]
 
 
-class gaussian_kde:
+class gaussian_kde(_DropIn):
     """SciPy's `scipy.stats.gaussian_kde`, in one dimension. Call it on points for their density.
 
     Args:
@@ -210,6 +253,7 @@ class gaussian_kde:
     array([0.2149])
     """
 
+    _original = "scipy.stats.gaussian_kde"
     d = 1
 
     def __init__(self, dataset: Any, bw_method: Any = None, weights: None = None) -> None:

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -56,7 +58,7 @@ def test_a_node_held_constant_gives_canas_numbers():
 def numbers(node):
     sensitivities = [node.c_sensitivity(c, "forceK", 7) for c in range(8)]
     sensitivities += [node.c_sensitivity(c) for c in range(node.k + 1)]
-    return [*node.activities(), node.sensitivity(), *sensitivities]
+    return [*node.activities(), node.bias(), node.sensitivity(), *sensitivities]
 
 
 @given(st.integers(0, 3), st.booleans(), st.booleans(), st.data())
@@ -109,6 +111,32 @@ def test_a_function_gives_boolforges_exact_numbers(outputs):
     assert boolean.complexity(theirs) == boolean.complexity(ours) == boolean.complexity(outputs)
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "A AND NOT B",
+        "(b&&!a)||c and ~d",
+        "IL-2 or not Ca2+ and 1",
+        "x1 + x2 + x3 > 1",
+        "(x1 + x2 + x3) % 2 == 0",
+        "2 * a - b + 0.5 * c >= 1",
+        "(a + b>1) | !(c<=a)",
+        "1",
+    ],
+)
+def test_an_expression_gives_boolforges_function(expression):
+    theirs = pytest.importorskip("boolforge").BooleanFunction(expression)
+    ours = dropin.BooleanFunction(expression)
+    assert (ours.f.tolist(), ours.bias) == (theirs.f.tolist(), theirs.bias)
+    assert ours.variables.tolist() == theirs.variables.tolist()
+
+
+def test_what_is_not_covered_still_counts_as_missing():
+    node = dropin.BooleanNode()
+    assert not hasattr(node, "input_redundancy")
+    assert pickle.loads(pickle.dumps(node)).activities() == [1]
+
+
 @pytest.mark.parametrize("spell", [list, np.array, lambda f: "".join(map(str, f))])
 def test_hamming_comp_takes_the_inputs_in_any_order(spell):
     values = random_outputs(5)
@@ -150,7 +178,15 @@ def test_gaussian_kde_obeys_an_overridden_covariance_factor():
     ("call", "cause"),
     [
         (lambda: dropin.BooleanNode(k=3, outputs=[0, 1]), "k is 3"),
-        (lambda: dropin.BooleanFunction("a & b"), "expression"),
+        (lambda: dropin.BooleanFunction("a b"), "cannot read the expression"),
+        (lambda: dropin.BooleanFunction("__import__('os').getcwd()"), "cannot read the expression"),
+        (lambda: dropin.BooleanFunction("0 < a + b < 2"), "chained"),
+        (lambda: dropin.BooleanFunction("a" + " | a" * 10**5), "boolean.formula"),
+        (lambda: dropin.BooleanFunction([0, 1]).get_layer_structure(), "use boolforge"),
+        (lambda: dropin.BooleanFunction.from_cana, "from_cana is not covered.*use boolforge"),
+        (lambda: ~dropin.BooleanFunction([0, 1]), "use boolforge"),
+        (lambda: dropin.BooleanNode().input_redundancy(), "input_redundancy .* use CANA"),
+        (lambda: dropin.gaussian_kde([0, 1]).resample(), "use scipy"),
         (lambda: dropin.hamming_comp(["00", "01", "10", "10"], "0110", 1), "every string"),
         (lambda: dropin.hamming_comp(["00", "01", "1", "011"], "0110", 1), "every string"),
         (lambda: dropin.hamming_comp(["0", "1"], "0110", 1), "for 2 inputs"),

@@ -15,6 +15,7 @@ import pytest
 
 import pylann
 from pylann import boolean
+from tests.circuits import tribes
 from tests.networks import random_network, random_rows
 
 ROOT = Path(__file__).parents[1]
@@ -26,7 +27,9 @@ def some_of_everything(backend="auto"):
     lann = pylann.build(random_network((4, 20, 2)), random_rows(3000, 4), 0.05, **options)
     table = np.random.default_rng(0).integers(0, 2, 2**23, dtype=np.uint8)
     sweep = boolean.sweep(boolean.symmetric_functions(4), [(3,)], repeats=1, epochs=20, **options)
+    circuits = [boolean.formula(tribes(inputs)) for inputs in (24, 90)]
     return (
+        *boolean.complexity(circuits, **options).total.tolist(),
         lann.error,
         pylann.kde(random_rows(3000, 40), [0.5], **options).sum(),
         boolean.complexity(table, **options).total,
@@ -94,6 +97,8 @@ print(heavy & set(sys.modules) if pylann.kernels.instruction_sets() else {"threa
 ENDLESS = {
     "build": "pylann.build(network, random_rows(10**6, 4), 1e-3, exhaustive=True)",
     "kde": "pylann.kde(random_rows(10**6, 1), np.linspace(-1, 1, 10**6), exact=True)",
+    "circuit": "boolean.complexity(boolean.formula('^'.join([tribes(30)] * 3000)))",
+    "sampling": "boolean.complexity(boolean.formula(tribes(900)), samples=10**9)",
     "sweep": "boolean.sweep(boolean.symmetric_functions(8), [(500, 500)], epochs=10**5)",
 }
 
@@ -103,6 +108,7 @@ def test_ctrl_c_stops_work_that_would_take_hours(call):
     script = f"""
 import numpy as np, pylann
 from pylann import boolean
+from tests.circuits import tribes
 from tests.networks import random_network, random_rows
 network = random_network((4, 300, 300, 2))
 print(flush=True)

@@ -3,23 +3,31 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pylann.boolean.circuits.circuit import Circuit
 from pylann.boolean.families import quasi_random_functions, symmetric_functions
 from pylann.boolean.files import read, read_each
-from pylann.boolean.measure import Complexity, activities, complexity, sensitivity
+from pylann.boolean.formats.formulas import formula
+from pylann.boolean.measure import activities, complexity, estimate, sensitivity
+from pylann.boolean.results import Complexity
+from pylann.boolean.sboxes import sbox
 from pylann.boolean.table import TruthTable
 
 if TYPE_CHECKING:
     from pylann.boolean.sweeps import SweepResult, sweep
 
 __all__ = [
+    "Circuit",
     "Complexity",
     "SweepResult",
     "TruthTable",
     "activities",
     "complexity",
+    "estimate",
+    "formula",
     "quasi_random_functions",
     "read",
     "read_each",
+    "sbox",
     "sensitivity",
     "sweep",
     "symmetric_functions",

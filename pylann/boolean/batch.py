@@ -1,42 +1,41 @@
 """Whatever users pass as one Boolean function or many, in the one form that the kernels take."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence, Sized
+from typing import Any
 
 import numpy as np
 
 from pylann.boolean import bits
+from pylann.boolean.circuits.circuit import Circuit, Function
+from pylann.boolean.counts import Batch
 from pylann.boolean.packing import as_values, pack_values
 from pylann.boolean.table import TruthTable, split_mask
 from pylann.errors import PylannError, whole_number
 
 
-class Batch(NamedTuple):
-    """Packed tables of one size.
-
-    Attributes:
-        words: (functions, words).
-        care: the same shape, or None if every row is known.
-        shape: how the caller arranged the functions; () for a single one.
-    """
-
-    words: np.ndarray
-    care: np.ndarray | None
-    inputs: int
-    shape: tuple[int, ...]
+def as_functions(given: Any, axis: int = -1) -> list[Function] | None:
+    """The functions of a circuit, a network, or a list that is no array; else None."""
+    if isinstance(given, (np.ndarray, TruthTable)):
+        return None
+    if isinstance(given, Circuit):
+        return [given]
+    if hasattr(given, "Nnodes"):  # CANA's network
+        given = given.nodes
+    elif hasattr(given, "indegrees"):  # boolforge's
+        given = given.F
+    if not (isinstance(given, (list, tuple)) and _holds_objects(given)):
+        return None
+    if axis not in (-1, 1):
+        raise PylannError(f"each item of this list is a function, so axis cannot be {axis}")
+    return [f if isinstance(f, Function) else TruthTable(_unwrapped(f)) for f in given]
 
 
 def as_batch(functions: Any, axis: int = -1, threads: int | None = None) -> Batch:
-    """A table, a list of tables, or an array whose `axis` runs over rows."""
+    """A table, or an array whose `axis` runs over rows: what `as_functions` does not take."""
     if isinstance(functions, TruthTable):
         care = None if functions.care_words is None else functions.care_words[None]
         return Batch(functions.words[None], care, functions.inputs, ())
-    if isinstance(functions, (list, tuple)):
-        if _holds_objects(functions):
-            if axis not in (-1, 1):
-                raise PylannError(f"each item of this list is a function, so axis cannot be {axis}")
-            return _stacked([_as_table(function) for function in functions])
-    elif type(functions) is not np.ndarray:
+    if not isinstance(functions, (list, tuple)) and type(functions) is not np.ndarray:
         if axis == -1 and any(isinstance(name, str) for name in getattr(functions, "columns", ())):
             raise PylannError(
                 "it is unclear where this data frame's functions are: pass its output column, or "
@@ -76,24 +75,22 @@ def _holds_objects(items: Sequence[Any]) -> bool:
         return False
     one_of_each = dict(zip(map(type, items), items, strict=True)).values()
     return any(
-        isinstance(item, (TruthTable, np.ma.MaskedArray))
+        isinstance(item, (TruthTable, Circuit, np.ma.MaskedArray))
         or _unwrapped(item) is not item
         or (isinstance(item, (list, tuple)) and np.ma.MaskedArray in map(type, item))
         for item in one_of_each
-    )
+    ) or (all(map(_is_sequence, one_of_each)) and len(set(map(len, items))) > 1)
 
 
-def _as_table(function: Any) -> TruthTable:
-    return function if isinstance(function, TruthTable) else TruthTable(_unwrapped(function))
+def _is_sequence(item: Any) -> bool:
+    return isinstance(item, Sized) and getattr(item, "ndim", 1) > 0
 
 
-def _stacked(tables: list[TruthTable]) -> Batch:
+def stacked(tables: Sequence[TruthTable]) -> Batch:
+    """Tables that have one number of inputs."""
+    if len(tables) == 1:
+        return as_batch(tables[0])._replace(shape=(1,))
     inputs = tables[0].inputs
-    if other := next((table for table in tables if table.inputs != inputs), None):
-        raise PylannError(
-            f"the functions of a batch must have one number of inputs, not {inputs} and "
-            f"{other.inputs}: pass them one at a time"
-        )
     words = np.array([table.words for table in tables])
     care = None
     if any(table.care_words is not None for table in tables):

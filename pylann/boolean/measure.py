@@ -1,52 +1,34 @@
 """The complexity of Boolean functions (Franco, Jerez and Bravo, 2005), and its relatives."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from pylann.boolean.batch import Batch, as_batch
+from pylann.boolean.batch import as_batch, as_functions
 from pylann.boolean.bits import require_measurable
+from pylann.boolean.callables import calling
+from pylann.boolean.circuits.circuit import Circuit, Function
+from pylann.boolean.circuits.netlist import MAX_INPUTS
+from pylann.boolean.counts import Batch, Statistic, count
+from pylann.boolean.results import Complexity, Shares
+from pylann.boolean.sampling import SAMPLES, Sampling, sample_function
 from pylann.boolean.spectrum import pairs_by_distance
+from pylann.boolean.tally import Tally, batches, tally, widen
 from pylann.errors import whole_number
-from pylann.kernels import Backend, run_tasks, select, thread_count
-
-
-@dataclass(frozen=True, eq=False)
-class Complexity:
-    """What `complexity` returns. Each figure is a number for one function, an array for a batch.
-
-    Attributes:
-        c1, c2: the share of known pairs of rows, at Hamming distance 1 and 2, whose values differ.
-            It is 0 where the table has too few inputs for a pair, and NaN where none is known.
-        total: the complexity C = c1 + c2.
-        differing_pairs, known_pairs: the exact counts, as (distance 1, distance 2).
-
-    >>> measured = complexity([0, 0, 0, 1])
-    >>> measured.total, measured.differing_pairs, measured.known_pairs
-    (1.0, (2, 1), (4, 2))
-    """
-
-    c1: Any
-    c2: Any
-    total: Any
-    differing_pairs: tuple[Any, Any] = field(repr=False)
-    known_pairs: tuple[Any, Any] = field(repr=False)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Complexity) and np.array_equal(self._counts(), other._counts())
-
-    def __hash__(self) -> int:
-        return hash(self._counts().tobytes())
-
-    def _counts(self) -> np.ndarray:
-        return np.array([*self.differing_pairs, *self.known_pairs], np.int64)
+from pylann.kernels import Backend, select, thread_count
 
 
 def complexity(
-    table: Any, *, axis: int = -1, backend: str = "auto", threads: int | None = None
+    table: Any,
+    *,
+    exact: bool | None = None,
+    samples: int = SAMPLES,
+    seed: int = 0,
+    axis: int = -1,
+    backend: str = "auto",
+    threads: int | None = None,
 ) -> Complexity:
     """The complexity C = C1 + C2 of one Boolean function, or of each in a batch.
 
@@ -54,8 +36,11 @@ def complexity(
     (Franco et al. 2005). A pair with a don't-care is left out.
 
     Args:
-        table: a `TruthTable` or the values for one; a CANA node or boolforge function; a list of
-            any of these; or an array such as (functions, 2**N).
+        table: a `TruthTable` or the values for one; a `Circuit`; a CANA node or boolforge function;
+            a list of any of these, or those libraries' networks; or an array (functions, 2**N).
+        exact: by default, a circuit is sampled only if it depends on more than 32 inputs. True
+            refuses those, and False samples every circuit. A truth table is always counted.
+        samples, seed: how many random rows to sample, and which.
         axis: the axis of an array that runs over the rows of a table.
         backend, threads: "auto" or one of `pylann.backends()`, and how many threads to use.
 
@@ -68,7 +53,38 @@ def complexity(
     array([0. , 0.5])
     """
     chosen = select(backend)
-    return _complexity(chosen, _batch_for(chosen, table, axis, threads), threads)
+    if (functions := as_functions(table, axis)) is None:
+        return _of_batch(_batch_for(chosen, table, axis, threads), chosen, threads)
+    tallies = tally("pairs", functions, exact, Sampling(samples, seed), chosen, threads)
+    return _of_tallies(list(tallies), [f.inputs for f in functions], isinstance(table, Circuit))
+
+
+def estimate(
+    function: Any,
+    inputs: int,
+    *,
+    samples: int = SAMPLES,
+    seed: int = 0,
+    threshold: float | None = None,
+) -> Complexity:
+    """The complexity of a vectorised Python function or a torch module, by sampling.
+
+    Args:
+        function, threshold: as for `TruthTable.from_function`.
+        inputs: N, which may be far above 32. The function is run on N + 1 rows a sample.
+        samples, seed: how many random rows to sample, and which.
+
+    Returns:
+        A `Complexity`, with standard errors.
+
+    >>> measured = estimate(lambda x: x.sum(axis=1) > 50, inputs=101)
+    >>> round(measured.c1, 2), round(measured.c1_error, 3)
+    (0.08, 0.002)
+    """
+    inputs = whole_number(inputs, "inputs", 1, MAX_INPUTS)
+    with calling(function, threshold) as packed:
+        counts, errors = sample_function(packed, inputs, Sampling(samples, seed).checked())
+    return _of_tallies([Tally([0], counts, errors)], [inputs], single=True)
 
 
 def _batch_for(backend: Backend, table: Any, axis: int, threads: int | None) -> Batch:
@@ -79,16 +95,34 @@ def _batch_for(backend: Backend, table: Any, axis: int, threads: int | None) -> 
     return as_batch(table, axis, threads)
 
 
-def _complexity(backend: Backend, batch: Batch, threads: int | None) -> Complexity:
-    twice = _count(backend, backend.kernels.count_pairs, batch, 2, threads)
-    if batch.shape:
+def _of_batch(batch: Batch, backend: Backend, threads: int | None) -> Complexity:
+    twice, shape, inputs = count("pairs", batch, backend, threads), batch.shape, batch.inputs
+    more: tuple[Any, ...] = (inputs,)
+    if shape:
         twice >>= 1
-        differing1, differing2, known1, known2 = np.moveaxis(twice.reshape(*batch.shape, 4), -1, 0)
+        differing1, differing2, known1, known2 = np.moveaxis(twice.reshape(*shape, 4), -1, 0)
+        more = np.full(shape, inputs), np.ones(shape, bool), *np.zeros((3, *shape))
     else:
         differing1, differing2, known1, known2 = [n >> 1 for n in twice.ravel().tolist()]
-    c1 = _share(differing1, known1) if batch.inputs >= 1 else differing1 * 0.0
-    c2 = _share(differing2, known2) if batch.inputs >= 2 else differing2 * 0.0
-    return Complexity(c1, c2, c1 + c2, (differing1, differing2), (known1, known2))
+    c1 = _share(differing1, known1) if inputs >= 1 else differing1 * 0.0
+    c2 = _share(differing2, known2) if inputs >= 2 else differing2 * 0.0
+    return Complexity(c1, c2, c1 + c2, (differing1, differing2), (known1, known2), *more)
+
+
+def _of_tallies(tallies: list[Tally], sizes: list[int], single: bool) -> Complexity:
+    found, inputs = np.concatenate([each.counts for each in tallies]), np.array(sizes)
+    if found.dtype == object and found.max() < 2**53:  # Else only Python's ints divide exactly.
+        found = found.astype(np.int64)
+    counts, errors = np.empty_like(found), np.zeros((3, len(sizes)))
+    counts[[place for each in tallies for place in each.places]] = found
+    exact = np.ones(len(sizes), bool)
+    for places, _, error in tallies:
+        if error is not None:
+            exact[places], errors[:, places] = False, error.T
+    c1, c2 = np.where(inputs >= [[1], [2]], _share(counts[:, 0], counts[:, 1]).T, 0.0)
+    figures = [c1, c2, c1 + c2, *counts.reshape(-1, 4).T, inputs, exact, *errors]
+    c1, c2, total, d1, d2, k1, k2, *more = [f.item() for f in figures] if single else figures
+    return Complexity(c1, c2, total, (d1, d2), (k1, k2), *more)
 
 
 def sensitivity(
@@ -100,6 +134,8 @@ def sensitivity(
     threads: int | None = None,
 ) -> Any:
     """Cd: the share of known pairs of rows at Hamming distance d whose values differ.
+
+    It is always exact, so a circuit may depend on at most 32 inputs.
 
     Args:
         table, axis, backend, threads: as for `complexity`.
@@ -116,71 +152,107 @@ def sensitivity(
     several = np.iterable(distance)
     wanted: Any = distance if several else [distance]
     distances = [whole_number(d, "distance", 1) for d in wanted]
-    selected = select(backend)
-    batch = _batch_for(selected, table, axis, threads)
-    if any(2 < d <= batch.inputs for d in distances):
-        on_host = batch._replace(words=selected.arrays.get(batch.words).view(np.uint64))
-        differing, known = pairs_by_distance(on_host, thread_count(threads))
-        shares = _share(differing, known).T.reshape(batch.inputs, *batch.shape)
+    chosen = select(backend)
+    if (functions := as_functions(table, axis)) is None:
+        batch = _batch_for(chosen, table, axis, threads)
+        shares = _sensitivities(batch, batch.inputs, distances, chosen, threads)
+        shape = batch.shape
     else:
-        measured = _complexity(selected, batch, threads)
-        shares = [measured.c1, measured.c2]
-    chosen = np.zeros((*batch.shape, len(distances)))
+        shares = np.empty((len(functions), len(distances)))
+        for places, batch in batches(functions, chosen, threads):
+            inputs = functions[places[0]].inputs
+            shares[places] = _sensitivities(batch, inputs, distances, chosen, threads)
+        shape = () if isinstance(table, Circuit) else (len(functions),)
+    shares = shares.reshape(*shape, len(distances))
+    return shares if several else shares[..., 0] if shape else shares.item()
+
+
+def _sensitivities(
+    batch: Batch, inputs: int, distances: list[int], backend: Backend, threads: int | None
+) -> np.ndarray:
+    """(functions, distances), for functions of `inputs` inputs that read only the batch's."""
+    if batch.inputs > 2 and any(2 < d <= inputs for d in distances):
+        on_host = batch._replace(words=backend.arrays.get(batch.words).view(np.uint64))
+        pairs = np.stack(pairs_by_distance(on_host, thread_count(threads)), 1)
+    else:
+        pairs = count("pairs", batch, backend, threads) >> 1
+    rows = count("ones", batch, backend, threads)[:, 1, 0] if inputs > batch.inputs else None
+    shares = np.zeros((len(pairs), len(distances)))
     for index, d in enumerate(distances):
-        if d <= batch.inputs:
-            chosen[..., index] = shares[d - 1]
-    return chosen if several else chosen[..., 0] if batch.shape else chosen.item()
+        if d <= inputs:
+            found = (
+                pairs[..., d - 1] if rows is None else widen(pairs, rows, inputs - batch.inputs, d)
+            )
+            shares[:, index] = _share(found[:, 0], found[:, 1])
+    return shares
 
 
 def activities(
-    table: Any, *, axis: int = -1, backend: str = "auto", threads: int | None = None
-) -> np.ndarray:
+    table: Any,
+    *,
+    exact: bool | None = None,
+    samples: int = SAMPLES,
+    seed: int = 0,
+    axis: int = -1,
+    backend: str = "auto",
+    threads: int | None = None,
+) -> Any:
     """Each input's influence: the share of known pairs differing in it alone whose values differ.
 
     Args:
-        table, axis, backend, threads: as for `complexity`.
+        table, exact, samples, seed, axis, backend, threads: as for `complexity`.
 
     Returns:
-        (N,), or (functions, N) for a batch.
+        An array of (N,), or (functions, N) for a batch; or a list of the former, if the functions
+        differ in N. The array's `exact` and `error` are as those of a `Complexity`.
 
     >>> activities([0, 0, 0, 1, 0, 0, 1, 1])
     array([0.25, 0.75, 0.25])
     """
     chosen = select(backend)
-    batch = _batch_for(chosen, table, axis, threads)
-    counts = _count(chosen, chosen.kernels.count_flips, batch, batch.inputs, threads)
-    return _share(counts[:, 0], counts[:, 1]).reshape(*batch.shape, batch.inputs)
+    if (functions := as_functions(table, axis)) is None:
+        batch = _batch_for(chosen, table, axis, threads)
+        counts = count("flips", batch, chosen, threads)
+        values = _share(counts[:, 0], counts[:, 1]).reshape(*batch.shape, batch.inputs)
+        counted = np.ones(batch.shape, bool) if batch.shape else True
+        return Shares.of(values, counted, np.zeros(values.shape))
+    each = _shares_of("flips", functions, exact, Sampling(samples, seed), chosen, threads)
+    if isinstance(table, Circuit):
+        return each[0]
+    if len(set(map(len, each))) > 1:
+        return each
+    errors = np.array([one.error for one in each])
+    return Shares.of(np.array(each), np.array([one.exact for one in each]), errors)
+
+
+def biases(
+    functions: Sequence[Function],
+    exact: bool | None,
+    samples: int,
+    seed: int,
+    backend: str,
+    threads: int | None,
+) -> list[float]:
+    """For each function, the share of its known rows that are 1."""
+    settings = exact, Sampling(samples, seed), select(backend), threads
+    return [shares.item() for shares in _shares_of("ones", functions, *settings)]
+
+
+def _shares_of(statistic: Statistic, functions: Sequence[Function], *settings: Any) -> list[Shares]:
+    """Each function's shares. The settings are those of `tally`."""
+    each = {}
+    for places, counts, errors in tally(statistic, functions, *settings):
+        shares = _share(counts[:, 0], counts[:, 1])
+        found = np.zeros(shares.shape) if errors is None else errors
+        for place, values, error in zip(places, shares, found, strict=True):
+            each[place] = Shares.of(values, errors is None, error)
+    return [each[place] for place in range(len(functions))]
 
 
 def _share(differing: Any, known: Any) -> Any:
     if isinstance(known, int):
         return differing / known if known else math.nan
     if known.dtype == object:  # Python's ints, which may be too long for a float.
-        return np.frompyfunc(_share, 2, 1)(differing, known)
+        return np.frompyfunc(_share, 2, 1)(differing, known).astype(float)
     with np.errstate(invalid="ignore"):
         return differing / known
-
-
-def _count(
-    backend: Backend, kernel: Callable[..., None], batch: Batch, terms: int, threads: int | None
-) -> np.ndarray:
-    """A kernel's (functions, 2, terms) counts. A task is several tables, or a part of one."""
-    values, care, inputs, _ = batch
-    functions, words = values.shape
-    task_words = backend.arrays.task_words
-    if functions * words <= task_words and threads is None:
-        counts = np.empty((functions, 2, terms), np.int64)
-        kernel(values, care, inputs, 0, words, counts)
-        return counts
-    span = min(words, task_words)
-    height, parts = task_words // span, words // span
-    partial = np.empty((parts, functions, 2, terms), np.int64)
-
-    def count(task: int, worker: int) -> None:
-        group, part = divmod(task, parts)
-        chosen = slice(group * height, (group + 1) * height)
-        cared = None if care is None else care[chosen]
-        kernel(values[chosen], cared, inputs, part * span, (part + 1) * span, partial[part, chosen])
-
-    run_tasks(count, -(-functions // height) * parts, backend.arrays.threads(thread_count(threads)))
-    return partial[0] if parts == 1 else partial.sum(axis=0)

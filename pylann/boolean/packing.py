@@ -67,6 +67,7 @@ def _from_digits(text: str, what: str) -> np.ndarray:
     if not _at_most_one(digits):
         stranger = text[(digits > 1).argmax()]
         advice = "; TruthTable's care= marks don't-cares" if stranger in "-xX*?" else ""
+        advice = "; boolean.formula reads a formula" if set(text) & set("&|^!~(") else advice
         advice = "; boolean.read opens a file" if "." in text else advice
         raise PylannError(f"{what} may hold the digits 0 and 1, not {stranger!r}{advice}")
     return digits

@@ -13,7 +13,7 @@ from math import comb
 import numpy as np
 
 from pylann.boolean import bits
-from pylann.boolean.batch import Batch
+from pylann.boolean.counts import Batch
 from pylann.kernels import run_tasks, single_threaded_blas
 
 # A task has 2**16 coefficients, which stay in cache.

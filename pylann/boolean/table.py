@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from pylann.boolean import bits
+from pylann.boolean.callables import calling
 from pylann.boolean.packing import as_values, pack_values
 from pylann.errors import PylannError, whole_number
 
@@ -128,13 +129,18 @@ class TruthTable:
         return cls.from_words(np.frombuffer(packed, "<u8"), inputs)
 
     @classmethod
-    def from_function(cls, function: Callable[[np.ndarray], Any], inputs: int) -> Self:
-        """The table of a vectorised Python function.
+    def from_function(
+        cls, function: Callable[[np.ndarray], Any], inputs: int, threshold: float | None = None
+    ) -> Self:
+        """The table of a vectorised Python function, or of a torch module.
 
         Args:
             function: gets a read-only (rows, inputs) int8 array of 0 and 1, up to 65,536 rows at a
-                time, and returns one value a row.
+                time, and returns one value a row. On that array, `~` is NOT. A torch module gets
+                floats, and is true in the upper half of a final sigmoid or tanh, or where the
+                second of two classes wins.
             inputs: N.
+            threshold: for other real values, such as logits: those above it are true.
 
         >>> TruthTable.from_function(lambda x: x.sum(axis=1) >= 2, inputs=3)
         <TruthTable of 3 inputs: 00010111>
@@ -145,18 +151,10 @@ class TruthTable:
         columns = np.empty((inputs, 1 << varied), np.int8)
         columns[fixed:] = _digits(np.arange(1 << varied), varied)
         words = np.empty((1 << fixed, bits.word_count(varied)), np.uint64)
-        falses: set[int] = set()
-        for call in range(len(words)):
-            columns[:fixed] = _digits(np.array([call]), fixed)
-            values = as_values(function(_read_only(columns.T)), "the function's result")
-            if values.shape != (1 << varied,):
-                raise PylannError(
-                    f"the function must return one value for each of the {1 << varied:,} rows "
-                    f"that it gets, not an array of shape {values.shape}"
-                )
-            if np.ma.is_masked(values):
-                raise PylannError("the function's result may not have masked values")
-            words[call] = pack_values(np.asarray(values)[None], 1, "the function's result", falses)
+        with calling(function, threshold) as packed:
+            for call in range(len(words)):
+                columns[:fixed] = _digits(np.array([call]), fixed)
+                words[call] = packed(columns)
         return cls.from_words(words.reshape(-1), inputs)
 
     @property
@@ -209,6 +207,20 @@ class TruthTable:
         name = "" if self.name is None else f" {self.name!r}"
         inputs = "1 input" if self.inputs == 1 else f"{self.inputs} inputs"
         return f"<TruthTable{name} of {inputs}: {rows}{'...' * (shown < len(self))}>"
+
+
+def labelled(
+    words: np.ndarray,
+    inputs: int,
+    name: str,
+    input_names: tuple[str, ...],
+    left_out: tuple[str, ...],
+) -> TruthTable:
+    """A complete table from a reader, whose words need no checking."""
+    table = TruthTable.__new__(TruthTable)
+    table._fill(inputs, words, None, name, None)
+    vars(table).update(input_names=input_names, left_out=left_out)
+    return table
 
 
 def split_mask(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

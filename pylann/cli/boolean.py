@@ -1,14 +1,25 @@
 """`pylann boolean`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import click
+import numpy as np
 
 from pylann import boolean
-from pylann.boolean.files import FORMATS, UNKNOWN
+from pylann.boolean.circuits.circuit import Function
+from pylann.boolean.files import FORMATS, GENE_NETWORKS, UNKNOWN, format_of
+from pylann.boolean.measure import biases
+from pylann.boolean.sampling import SAMPLES
 from pylann.cli.options import backend_option, json_option, threads_option
-from pylann.cli.output import print_json, print_table
+from pylann.cli.output import check_destinations, print_json, print_table
+from pylann.columns import listed
+from pylann.files import write_csv
 from pylann.progress import progress_bar
+
+Result = dict[str, Any]
+
+_ERRORS = "c1_error", "c2_error", "total_error"
 
 unknown_option = click.option(
     "--unknown",
@@ -39,6 +50,14 @@ unknown_option = click.option(
     help="Also give the sensitivity at this Hamming distance. May be repeated.",
 )
 @click.option("--activities", is_flag=True, help="Also give each input's influence.")
+@click.option(
+    "--exact/--sampled",
+    default=None,
+    help="Refuse to sample a circuit, or sample all of it.  [default: sample past 32 inputs]",
+)
+@click.option("--samples", default=SAMPLES, show_default=True, help="Random rows to sample.")
+@click.option("--seed", default=0, show_default=True, help="Decides those rows.")
+@click.option("--csv", type=click.Path(dir_okay=False), help="Also write the results to this file.")
 @backend_option
 @threads_option
 @json_option
@@ -49,57 +68,150 @@ def command(
     unknown: str | None,
     distances: tuple[int, ...],
     activities: bool,
+    csv: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Measure the Boolean functions in a .pla, .truth or CSV file.
+    """Measure the Boolean functions in a file: truth tables (.pla, .truth, CSV), a circuit (AIGER,
+    BLIF) or a gene network (.bnet, .cnet).
 
     For each output, C1 and C2 are the shares of pairs of rows at Hamming distance 1 and 2 whose
     values differ, and the complexity is their sum.
     """
+    check_destinations([csv], [file], ".csv")
     further = sorted(set(distances) - {1, 2})
-    listed = ",".join(outputs)
-    columns = int(listed) if listed.isdecimal() else listed or None
-    results = []
+    named = ",".join(outputs)
+    functions = boolean.read_each(
+        file, format, int(named) if named.isdecimal() else named or None, unknown
+    )
+    network = format_of(file, format) in GENE_NETWORKS
+    results: list[Result] = []
     with progress_bar("Measuring", None, "outputs", None) as advance:
-        for table in boolean.read_each(file, format, columns, unknown):
-            result = _measure(table, further, activities, settings)
-            results.append(result | {"unknown_as": unknown} if unknown else result)
-            advance(1)
-    if as_json:
-        print_json(results)
-    else:
-        _print_results(results, ["c1", "c2", "total", *(f"c{d}" for d in further)])
+        for first in functions:
+            # Tables come one at a time, to save memory. A circuit's outputs share their gates.
+            together = [first]
+            if network or isinstance(first, boolean.Circuit):
+                together += functions
+            results += _measure(together, network, further, activities, settings)
+            advance(len(together))
+    if unknown:
+        results = [result | {"unknown_as": unknown} for result in results]
+    terms = ["c1", "c2", "total", *(f"c{d}" for d in further)]
+    try:
+        if as_json:
+            print_json(results)
+        else:
+            _print_results(results, terms, settings)
+    finally:  # A closed pipe, as after `| head`, must not cost the file.
+        if csv is not None:
+            _write_results(csv, results, terms)
 
 
 def _measure(
-    table: boolean.TruthTable, distances: list[int], activities: bool, settings: dict[str, Any]
-) -> dict[str, Any]:
-    measured = boolean.complexity(table, **settings)
-    result: dict[str, Any] = {"name": table.name, "inputs": table.inputs}
-    result["input_names"] = table.input_names
-    result |= {"unknown_rows": table.unknown_rows, "left_out": table.left_out}
-    result |= {"c1": measured.c1, "c2": measured.c2, "total": measured.total}
-    if distances:
-        shares = boolean.sensitivity(table, distances, **settings)
-        result |= {f"c{d}": share for d, share in zip(distances, shares, strict=True)}
+    functions: list[Function],
+    network: bool,
+    distances: list[int],
+    activities: bool,
+    settings: dict[str, Any],
+) -> Iterator[Result]:
+    columns: dict[str, Any] = {}
+    if distances:  # First, since it may refuse.
+        running = {key: settings[key] for key in ("backend", "threads")}
+        shares = boolean.sensitivity(functions, distances, **running)
+        columns |= {f"c{d}": share for d, share in zip(distances, shares.T, strict=True)}
+    measured = boolean.complexity(functions, **settings)
+    columns = {key: getattr(measured, key) for key in ("c1", "c2", "total")} | columns
+    may_sample = network or isinstance(functions[0], boolean.Circuit)
+    if may_sample:
+        columns |= {key: getattr(measured, key) for key in ("exact", *_ERRORS)}
+    if network:
+        each = measured.average_sensitivity
+        columns |= {"bias": biases(functions, **settings), "average_sensitivity": each}
+        # Nodes are sampled on the same rows, so their errors may add up.
+        error = np.mean(measured.inputs * measured.c1_error)
+        columns["network_sensitivity"] = [each.mean()] * len(each)
+        columns["network_sensitivity_error"] = [error] * len(each)
     if activities:
-        result["activities"] = boolean.activities(table, **settings)
-    return result
+        columns["activities"] = found = boolean.activities(functions, **settings)
+        if may_sample:
+            errors = [one.error for one in found] if isinstance(found, list) else found.error
+            columns["activity_errors"] = errors
+    for index, f in enumerate(functions):
+        result: Result = {"name": f.name, "inputs": f.inputs, "input_names": f.input_names}
+        if isinstance(f, boolean.TruthTable) and not network:
+            result["unknown_rows"] = f.unknown_rows
+        yield result | {"left_out": f.left_out} | {key: v[index] for key, v in columns.items()}
 
 
-def _print_results(results: list[dict[str, Any]], terms: list[str]) -> None:
-    inputs, names = results[0]["inputs"], results[0]["input_names"]
-    labels = [result["name"] or index for index, result in enumerate(results)]
-    count = f"{inputs} input{'s' * (inputs != 1)}"
-    print_table([[f"{count}: {' '.join(names)}" if names else count]])
-    print_table([text] for text in results[0]["left_out"])
-    if unknown := results[0].get("unknown_as"):
+def _print_results(results: list[Result], terms: list[str], settings: dict[str, Any]) -> None:
+    first, network = results[0], "bias" in results[0]
+    inputs, names = first["inputs"], first["input_names"]
+    count = f"{inputs:,} input{'s' * (inputs != 1)}"
+    if network:
+        count = f"{len(results):,} node{'s' * (len(results) != 1)}"
+    elif names:
+        count += f": {' '.join(names) if inputs <= 32 else listed(names)}"
+    print_table([[count]])
+    print_table([text] for text in first["left_out"])
+    if unknown := first.get("unknown_as"):
         click.echo(f"On your word, missing rows and blank outputs are {unknown}")
-    keys = [*terms, "unknown_rows"]
-    rows = ([label, *map(r.get, keys)] for label, r in zip(labels, results, strict=True))
-    print_table([["output", *(term.replace("c", "C") for term in terms), "unknown rows"], *rows])
-    if "activities" in results[0]:
-        click.echo()
-        rows = ([label, *r["activities"]] for label, r in zip(labels, results, strict=True))
-        print_table([["activity", *(names or range(inputs))], *rows])
+    headings = {term: term.replace("c", "C") for term in terms}
+    if network:
+        own = {"inputs": "in-degree", "bias": "bias", "average_sensitivity": "average sensitivity"}
+        headings = own | headings
+    elif "unknown_rows" in first:
+        headings["unknown_rows"] = "unknown rows"
+    if sampled := sum(not result.get("exact", True) for result in results):
+        rows = f"{settings['samples']:,} random rows with seed {settings['seed']}"
+        click.echo(f"{sampled:,} of {len(results):,} sampled, on {rows}: ± is a standard error")
+    elif "exact" in first:
+        click.echo("Every figure is exact")
+    labels = [result["name"] or str(index) for index, result in enumerate(results)]
+    lines = [[_shown(r[key], r.get(f"{key}_error")) for key in headings] for r in results]
+    print_table(
+        [
+            ["node" if network else "output", *headings.values()],
+            *([label, *line] for label, line in zip(labels, lines, strict=True)),
+        ]
+    )
+    if network:
+        mean = _shown(first["network_sensitivity"], first["network_sensitivity_error"])
+        click.echo(f"Mean sensitivity {mean}: a network is ordered below 1, and chaotic above")
+    if "activities" not in first:
+        return
+    click.echo()
+    lines = [] if network else [["activity", *(names or map(str, range(inputs)))]]
+    for label, r in zip(labels, results, strict=True):
+        cells = list(map(_shown, r["activities"], r.get("activity_errors", [0] * r["inputs"])))
+        if network:  # Each node has inputs of its own.
+            pairs = zip(r["input_names"], cells, strict=True)
+            cells = [", ".join(f"{name} {cell}" for name, cell in pairs)]
+        lines.append([label, *cells])
+    print_table([["node", "activities"]] * network + lines)
+
+
+def _shown(value: Any, error: float | None) -> str:
+    if error:
+        return f"{value:.4g} ± {error:.2g}"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _write_results(path: str, results: list[Result], terms: list[str]) -> None:
+    """A row for each output. Activities have a column for each input, by its place in the row."""
+    first = results[0]
+    optional = "unknown_rows", "exact", *_ERRORS, "bias", "average_sensitivity"
+    keys = ["inputs", *terms, *(key for key in optional if key in first)]
+    width = max(result["inputs"] for result in results)
+    lists = {"activities": "activity", "activity_errors": "activity_error"}
+    lists = {key: heading for key, heading in lists.items() if key in first}
+    header = ["name", *keys, *["input_names"] * bool(lists)]
+    header += [f"{heading}_{place}" for heading in lists.values() for place in range(width)]
+
+    def row(index: int, result: Result) -> list[Any]:
+        cells = [result["name"] or index, *(result[key] for key in keys)]
+        cells += [" ".join(result["input_names"] or ())] * bool(lists)
+        for key in lists:
+            cells += [*result[key], *[""] * (width - result["inputs"])]
+        return cells
+
+    write_csv(path, header, (row(*numbered) for numbered in enumerate(results)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from pylann import boolean, plot
 from pylann.boolean.files import FORMATS, read_several
+from pylann.boolean.sweeps.driver import as_tables
 from pylann.boolean.sweeps.result import spread
 from pylann.cli.boolean import unknown_option
 from pylann.cli.cluster import executor_at, scheduler_option
@@ -95,7 +96,8 @@ def command(
 ) -> None:
     """Train networks on Boolean functions, and see which architecture generalises.
 
-    The functions are the outputs in FILES (.pla, .truth or CSV), or one of the two families.
+    The functions are the outputs in FILES, as `pylann boolean` reads them, or one of the two
+    families.
     """
     if bool(files) + bool(symmetric) + bool(quasi_random) != 1:
         raise click.UsageError("give one of FILES, --symmetric N and --quasi-random N")
@@ -116,7 +118,7 @@ def command(
     else:
         columns = int(outputs) if outputs and outputs.isdecimal() else outputs
         found = list(zip(files, read_several(files, format, columns, unknown), strict=True))
-        functions = [table for _, tables in found for table in tables]
+        functions = as_tables([table for _, tables in found for table in tables])
         read["unknown_rows"] = [table.unknown_rows for table in functions]
         read["left_out"] = [f"{f}: {text}" for f, tables in found for text in tables[0].left_out]
     with executor_at(scheduler) as executor:

@@ -173,9 +173,9 @@ def test_a_store_takes_the_setting_that_it_names_or_another_store_does(cli, tmp_
     assert cli(*sweep, tmp_path / "b").exit_code == 0
 
 
-def test_files_of_different_sizes_are_swept_one_at_a_time(cli, tmp_path):
+def test_files_of_different_sizes_may_be_swept_each_by_itself(cli, tmp_path):
     paths = tmp_path / "two.truth", tmp_path / "three.truth"
     for path, text in zip(paths, ["0110", "11101000"], strict=True):
         path.write_text(text)
-    assert "one at a time" in cli("sweep", *paths, *QUICK).stderr
-    assert [cli("sweep", path, *QUICK).exit_code for path in paths] == [0, 0]
+    assert "each size by itself" in cli("sweep", *paths, *QUICK).stderr
+    assert [cli("sweep", path, *QUICK).stderr for path in paths] == ["", ""]

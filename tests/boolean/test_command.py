@@ -63,3 +63,55 @@ def test_a_failure_is_one_line_and_no_result(cli, adder, text, cause):
     result = cli("boolean", adder, "--json")
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert cause in result.stderr
+
+
+def report(result):
+    return [" ".join(line.split()) for line in result.stdout.splitlines()]
+
+
+def test_a_gene_network_has_a_line_for_each_node_and_a_mean(cli, tmp_path):
+    (path := tmp_path / "n.bnet").write_text("a, a ^ b ^ u\nb, a & !b\nc, 1\n")
+    assert report(cli("boolean", path, "--activities")) == [
+        "3 nodes",
+        "inputs with no rule, which are not counted as nodes: u",
+        "Every figure is exact",
+        "node in-degree bias average sensitivity C1 C2 total",
+        "a 3 0.5 3 1 0 1",
+        "b 2 0.25 1 0.5 0.5 1",
+        "c 0 1 0 0 0 0",
+        "Mean sensitivity 1.33333: a network is ordered below 1, and chaotic above",
+        "",
+        "node activities",
+        "a a 1, b 1, u 1",
+        "b a 0.5, b 0.5",
+        "c",
+    ]
+    node = json.loads(cli("boolean", path, "--json").stdout)[1]
+    assert (node["bias"], node["exact"], node["network_sensitivity"]) == (0.25, True, 4 / 3)
+
+
+def test_the_report_says_what_was_sampled(cli, tmp_path):
+    parity = " ^ ".join(f"x{i}" for i in range(40))
+    (path := tmp_path / "n.bnet").write_text(f"wide, {parity}\nnarrow, x0")
+    lines = report(cli("boolean", path, "--samples", 1000, "--seed", 2))
+    assert "1 of 2 sampled, on 1,000 random rows with seed 2: ± is a standard error" in lines
+    assert " 1 ± 0.0014 0 ± " in lines[4]
+    assert lines[5] == "narrow 1 0.5 1 1 0 1"
+    wide, narrow = json.loads(cli("boolean", path, "--json", "--activities").stdout)
+    assert (wide["exact"], narrow["exact"], narrow["activity_errors"]) == (False, True, [0])
+    assert wide["bias"] == pytest.approx(0.5, abs=0.02)
+    assert "'wide' depends on 40 inputs" in cli("boolean", path, "--exact").stderr
+    assert "2 of 2 sampled" in cli("boolean", path, "--sampled").stdout
+
+
+def test_csv_has_a_row_for_each_output_and_replaces_only_its_own_kind(cli, adder, tmp_path):
+    adder.write_text(ADDER.replace("sum", "=sum"))
+    for _ in range(2):
+        assert cli("boolean", adder, "--activities", "--csv", tmp_path / "r.csv").exit_code == 0
+    assert (tmp_path / "r.csv").read_text().splitlines() == [
+        "name,inputs,c1,c2,total,unknown_rows,input_names,activity_0,activity_1",
+        "'=sum,2,1.0,0.0,1.0,0,a b,1.0,1.0",
+        "carry,2,0.5,0.5,1.0,0,a b,0.5,0.5",
+    ]
+    (tmp_path / "mine.csv").write_text("a,f\n0,1\n1,0\n")
+    assert "not an earlier result" in cli("boolean", adder, "--csv", tmp_path / "mine.csv").stderr

@@ -94,7 +94,6 @@ def test_a_list_may_mix_tables_with_and_without_dont_cares():
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: complexity([TruthTable("01"), TruthTable("0110")]), "not 1 and 2"),
         (lambda: complexity(np.zeros((4, 3))), "this has 3"),
         (lambda: complexity([[0], [1], [1], [0]]), "transpose"),
         (lambda: complexity("adder.pla"), "boolean.read"),

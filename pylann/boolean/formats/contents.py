@@ -1,7 +1,9 @@
-"""What the readers of truth-table files share: their result, and the file's text."""
+"""What the readers of files share: their result, and the file's text."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +15,9 @@ from pylann.files import FilePath
 
 MAX_FILE_BYTES = 2**30
 MAX_OUTPUTS = 2**20
+
+_COMMENT = re.compile(r"#.*")
+_COMMENT_LINE = re.compile(r"\n[^\S\n]*#")
 
 # A table's words, and those of its known rows unless all are known.
 Packed = tuple[np.ndarray, np.ndarray | None]
@@ -37,6 +42,15 @@ def line_error(path: FilePath, line: int, problem: str) -> PylannError:
     return PylannError(f"{os.fspath(path)}, line {line}: {problem}")
 
 
+@contextmanager
+def at_line(path: FilePath, line: int) -> Iterator[None]:
+    """Put the file and line before the message of an error that knows neither."""
+    try:
+        yield
+    except PylannError as error:
+        raise line_error(path, line, str(error)) from None
+
+
 def lines_left_out(lines: Sequence[int], what: str) -> list[str]:
     """A text such as "lines 1-3, 7 left out as comments", or none. The lines must be in order."""
     runs: list[list[int]] = []
@@ -57,11 +71,41 @@ def require_size(path: FilePath, line: int, inputs: int = 0, outputs: int = 0) -
             raise line_error(path, line, f"{count:,} {what}, but the limit is {most:,}")
 
 
-def read_text(path: FilePath) -> str:
+def read_text(path: FilePath, limit: int = MAX_FILE_BYTES) -> str:
     """The whole file, with "\\n" for every kind of line end."""
-    if os.path.getsize(path) <= MAX_FILE_BYTES:
+    if os.path.getsize(path) <= limit:
         with open_text(path) as file:
-            text = file.read() if os.path.isfile(path) else file.read(MAX_FILE_BYTES + 1)
-        if len(text) <= MAX_FILE_BYTES:
+            text = file.read() if os.path.isfile(path) else file.read(limit + 1)
+        if len(text) <= limit:
             return text
-    raise PylannError(f"{os.fspath(path)} is over the limit of {MAX_FILE_BYTES >> 30} GiB")
+    size = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
+    raise PylannError(f"{os.fspath(path)} is over the limit of {size}")
+
+
+def read_uncommented(path: FilePath, limit: int = MAX_FILE_BYTES) -> tuple[str, list[str]]:
+    """The file without # comments, and a text about those. A line end is put first, so that each
+    line follows as many as its number."""
+    text = "\n" + read_text(path, limit)
+    if "#" not in text:
+        return text, []
+    return _COMMENT.sub("", text), lines_left_out(lines_of(_COMMENT_LINE, text, 0), "comments")
+
+
+def read_lines(path: FilePath, limit: int) -> tuple[list[tuple[int, str]], list[str]]:
+    """Each filled line's number and text, without # comments; and a text about those."""
+    text, left_out = read_uncommented(path, limit)
+    return filled_lines(text, 0), left_out
+
+
+def filled_lines(text: str, first: int) -> list[tuple[int, str]]:
+    return [pair for pair in enumerate(map(str.strip, text.split("\n")), first) if pair[1]]
+
+
+def lines_of(pattern: re.Pattern[str], text: str, line: int) -> list[int]:
+    """The lines that match, in a text that starts on `line`. A match begins with a line end."""
+    lines, done = [], 0
+    for match in pattern.finditer(text):
+        line += text.count("\n", done, match.start() + 1)
+        lines.append(line)
+        done = match.start() + 1
+    return lines

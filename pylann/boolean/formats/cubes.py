@@ -12,6 +12,7 @@ import numpy as np
 
 from pylann.boolean import bits
 from pylann.boolean.formats.contents import Packed, line_error
+from pylann.errors import PylannError
 from pylann.files import FilePath
 
 # What a cube says of an input or an output.
@@ -88,18 +89,22 @@ def fill_tables(
                 care = cubes.union(said == ZERO)
                 if (row := _first_common_row(values, care)) is not None:
                     lines = [line_of((cubes.covering(row) & (said == v)).argmax()) for v in (0, 1)]
-                    raise line_error(
-                        path,
-                        max(lines),
-                        f"output {output - inputs} (counting from 0) of row {row:0{inputs}b} is "
-                        f"0 on line {lines[0]} and 1 on line {lines[1]}{hint}",
-                    )
+                    where = f" of row {row:0{inputs}b}"
+                    raise contradiction(path, output - inputs, where, lines[0], lines[1], hint)
                 care |= values
         if "d" in listed and (said == FREE).any():
             known = cubes.union(said == FREE)
             known ^= full
             care = known if care is None else np.bitwise_and(care, known, out=care)
         yield values, care
+
+
+def contradiction(
+    path: FilePath, output: int, where: str, zero: int, one: int, hint: str = ""
+) -> PylannError:
+    """The error for a row that is 0 on one line and 1 on another."""
+    problem = f"output {output} (counting from 0){where} is 0 on line {zero} and 1 on line {one}"
+    return line_error(path, max(zero, one), problem + hint)
 
 
 def row_numbers(digits: np.ndarray) -> np.ndarray:

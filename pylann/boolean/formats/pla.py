@@ -6,13 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pylann.boolean.bits import MAX_INPUTS
+from pylann.boolean.circuits import netlist
+from pylann.boolean.circuits.circuit import Circuit
 from pylann.boolean.formats.contents import (
     Outputs,
+    at_line,
     line_error,
     lines_left_out,
-    read_text,
+    lines_of,
+    read_uncommented,
     require_size,
 )
+from pylann.boolean.formats.covers import wide_circuits
 from pylann.boolean.formats.cubes import FREE, NOTHING, ONE, ZERO, fill_tables
 from pylann.errors import PylannError
 from pylann.files import FilePath
@@ -23,8 +29,6 @@ _MEANINGFUL = {"i", "o", "p", "type", "ilb", "ob"}
 _IGNORED = {"phase", "pair", "model", "name", "na"}
 _MULTIPLE_VALUED = {"mv", "kiss", "label", "symbolic", "symbolic-output"}
 
-_COMMENT = re.compile(r"#.*")
-_COMMENT_LINE = re.compile(r"\n[^\S\n]*#")
 _FILLED_LINE = re.compile(r"\n[^\S\n]*\S")
 # A list of names may go on over further lines.
 _KEYWORD = re.compile(
@@ -44,10 +48,11 @@ class _Keyword(NamedTuple):
     words: list[str]
 
 
-def read_pla(path: FilePath) -> Outputs:
-    keywords, body, left_out = _split(path, read_text(path))
+def read_pla(path: FilePath) -> Outputs | list[Circuit]:
+    keywords, body, left_out = _split(path)
     inputs, outputs = _number(path, keywords, "i"), _number(path, keywords, "o")
-    require_size(path, keywords["i"].line, inputs=inputs)
+    with at_line(path, keywords["i"].line):
+        netlist.require_size(inputs)
     require_size(path, keywords["o"].line, outputs=outputs)
     if not outputs:
         raise line_error(path, keywords["o"].line, "there are no outputs")
@@ -62,20 +67,18 @@ def read_pla(path: FilePath) -> Outputs:
             problem = f"the file ends after {found}, fewer than .p says: is it cut short?"
             raise line_error(path, line, problem)
         left_out += lines_left_out([line], f"wrong: .p {stated}, for {found}")
-    tables = fill_tables(path, codes, inputs, listed, lambda cube: int(lines[cube]))
+    cover = path, codes, inputs, listed, lambda cube: int(lines[cube])
     input_names = _names(path, keywords, "ilb", inputs)
     names = _names(path, keywords, "ob", outputs)
-    return Outputs(inputs, outputs, tables, input_names, names, tuple(left_out))
+    if inputs > MAX_INPUTS:
+        return wide_circuits(*cover, input_names, names, left_out)
+    return Outputs(inputs, outputs, fill_tables(*cover), input_names, names, tuple(left_out))
 
 
-def _split(path: FilePath, text: str) -> tuple[dict[str, _Keyword], str, list[str]]:
+def _split(path: FilePath) -> tuple[dict[str, _Keyword], str, list[str]]:
     """The keywords; the text with nothing left but rows, each after as many line ends as its
     line's number; and what was left out."""
-    text = "\n" + text
-    left_out = []
-    if "#" in text:
-        left_out += lines_left_out(_lines_of(_COMMENT_LINE, text, 0), "comments")
-        text = _COMMENT.sub("", text)
+    text, left_out = read_uncommented(path)
     titles: list[int] = []
     keywords: dict[str, _Keyword] = {}
     kept: list[str] = []
@@ -86,7 +89,7 @@ def _split(path: FilePath, text: str) -> tuple[dict[str, _Keyword], str, list[st
             if row := _ROW.search(between):
                 line += between.count("\n", 0, row.start())
                 raise line_error(path, line, "a row comes before .i and .o have given its size")
-            titles += _lines_of(_FILLED_LINE, between, line)
+            titles += lines_of(_FILLED_LINE, between, line)
             between = "\n" * between.count("\n")
         line += between.count("\n")
         name = (match[1] or match[3]).lower().replace("olb", "ob")
@@ -94,7 +97,7 @@ def _split(path: FilePath, text: str) -> tuple[dict[str, _Keyword], str, list[st
         kept += between, "\n" * match[0].count("\n")
         line, done = line + len(kept[-1]), match.end()
         if name in ("e", "end"):
-            after = _lines_of(_FILLED_LINE, text[done:], line)
+            after = lines_of(_FILLED_LINE, text[done:], line)
             if _ROW.search(text, done):
                 problem = f"more rows follow .{name}: remove this line, or them"
                 raise line_error(path, line, problem)
@@ -113,16 +116,6 @@ def _split(path: FilePath, text: str) -> tuple[dict[str, _Keyword], str, list[st
             )
     left_out += lines_left_out(titles, "a title")
     return keywords, "".join([*kept, text[done:], "\n"]), left_out
-
-
-def _lines_of(pattern: re.Pattern[str], text: str, line: int) -> list[int]:
-    """The lines that match, in a text that starts on `line`. A match begins with a line end."""
-    lines, done = [], 0
-    for match in pattern.finditer(text):
-        line += text.count("\n", done, match.start() + 1)
-        lines.append(line)
-        done = match.start() + 1
-    return lines
 
 
 def _record(path: FilePath, keywords: dict[str, _Keyword], name: str, keyword: _Keyword) -> None:

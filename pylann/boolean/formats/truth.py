@@ -5,10 +5,10 @@ import os
 import numpy as np
 
 from pylann.boolean.formats.contents import (
+    MAX_FILE_BYTES,
     Outputs,
     line_error,
-    lines_left_out,
-    read_text,
+    read_lines,
     require_size,
 )
 from pylann.errors import PylannError
@@ -20,7 +20,8 @@ _BINARY, _HEXADECIMAL = b"01", b"0123456789abcdefABCDEF"
 def read_truth(path: FilePath, hexadecimal: bool = False) -> Outputs:
     tables: list[np.ndarray] = []
     size = 0
-    lines, comments = _lines(path)
+    filled, left_out = read_lines(path, MAX_FILE_BYTES)
+    lines = {line: text.split() for line, text in filled}
     _require_no_rows(path, lines, hexadecimal)
     for line, groups in lines.items():
         text = "".join(groups).replace("_", "")
@@ -41,20 +42,8 @@ def read_truth(path: FilePath, hexadecimal: bool = False) -> Outputs:
     inputs = size.bit_length() - 1
     # The format numbers its variables from the row number's lowest bit.
     names = [f"x{bit}" for bit in reversed(range(inputs))]
-    left_out = tuple(lines_left_out(comments, "comments"))
-    return Outputs(inputs, len(tables), ((words, None) for words in tables), names, None, left_out)
-
-
-def _lines(path: FilePath) -> tuple[dict[int, list[str]], list[int]]:
-    """Each line's groups of digits, and the lines that hold only a comment."""
-    lines, comments = {}, []
-    for line, text in enumerate(read_text(path).split("\n"), 1):
-        digits, mark, _ = text.partition("#")
-        if groups := digits.split():
-            lines[line] = groups
-        elif mark:
-            comments.append(line)
-    return lines, comments
+    packed = ((words, None) for words in tables)
+    return Outputs(inputs, len(tables), packed, names, None, tuple(left_out))
 
 
 def _require_no_rows(path: FilePath, lines: dict[int, list[str]], hexadecimal: bool) -> None:

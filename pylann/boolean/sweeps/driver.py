@@ -1,6 +1,7 @@
 """The sweep: which runs are left to do, and where their results go."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from pylann.boolean import bits
-from pylann.boolean.batch import Batch, as_batch
+from pylann.boolean.batch import as_batch, as_functions, stacked
+from pylann.boolean.circuits.circuit import Circuit, Function
+from pylann.boolean.counts import Batch
 from pylann.boolean.files import read
 from pylann.boolean.measure import complexity
 from pylann.boolean.sweeps import draws
@@ -63,7 +66,8 @@ def sweep(
 
     Args:
         functions: what `complexity` takes, such as a (functions, 2**N) array or a list of
-            `TruthTable`, or the path of a file for `read`. Don't-care rows are left out.
+            `TruthTable`, or the path of a file for `read`. Don't-care rows are left out. Where the
+            functions differ in N, the smaller ones get further inputs that they ignore.
         architectures: for each, the widths of its hidden layers.
         repeats: runs for each function and architecture, each with its own split and weights.
         epochs: passes over the training rows. A run is scored at its least validation error.
@@ -93,7 +97,10 @@ def sweep(
         )
     if isinstance(functions, os.PathLike) or (isinstance(functions, str) and "." in functions):
         functions = read(functions)
-    runs = _Runs(as_batch(functions), architectures, repeats, settings, backend)
+    if (listed := as_functions(functions)) is not None:
+        functions = as_tables(listed)
+    batch = as_batch(functions) if listed is None else stacked(functions)
+    runs = _Runs(batch, architectures, repeats, settings, backend)
 
     with nullcontext() if store is None else open_store(store, settings) as kept:
         if kept is not None:
@@ -117,6 +124,31 @@ def sweep(
     return runs.result(_names(functions))
 
 
+def as_tables(functions: Sequence[Function]) -> list[TruthTable]:
+    """The functions as tables of one size. Smaller ones get inputs that they ignore, on top."""
+    inputs = max(function.inputs for function in functions)
+    _require_trainable(inputs)
+    tables = [f.table() if isinstance(f, Circuit) else f for f in functions]
+    smaller = [index for index, table in enumerate(tables) if table.inputs < inputs]
+    if smaller:
+        warnings.warn(
+            f"{len(smaller):,} of the functions have fewer than {inputs} inputs, and get more that "
+            "they ignore; to train on their own inputs, sweep each size by itself",
+            stacklevel=3,
+        )
+    for index in smaller:
+        table = tables[index]
+        copies = 1 << (inputs - table.inputs)
+        care = None if table.care is None else np.tile(table.care, copies)
+        tables[index] = TruthTable(np.tile(table.values, copies), care, name=table.name)
+    return tables
+
+
+def _require_trainable(inputs: int) -> None:
+    if inputs > MAX_INPUTS:
+        raise PylannError(f"a sweep's functions have at most {MAX_INPUTS} inputs, not {inputs:,}")
+
+
 def _names(functions: Any) -> tuple[str | None, ...] | None:
     tables = functions if isinstance(functions, list | tuple) else [functions]
     if not any(isinstance(table, TruthTable) and table.name for table in tables):
@@ -133,8 +165,7 @@ class _Runs:
         count, inputs = len(functions.words), functions.inputs
         if count == 0:
             raise PylannError("give at least one function")
-        if inputs > MAX_INPUTS:
-            raise PylannError(f"a sweep's functions have at most {MAX_INPUTS} inputs, not {inputs}")
+        _require_trainable(inputs)
         self.architectures: tuple[Architecture, ...] = as_architectures(architectures, inputs)
         shape = len(self.architectures), count, whole_number(repeats, "repeats", 1)
         if (total := shape[0] * shape[1] * shape[2]) > MAX_RUNS:

@@ -98,7 +98,7 @@ def test_a_pla_file_reads_the_same_however_it_was_typed(read, text):
         (".p 3", ".mv 3 1 4 2", "line 5: .* not Boolean"),
         (".p 3", ".i 3", "line 5: .i contradicts line 1"),
         (".i 2", ".i two", "line 1: .i needs one whole number"),
-        (".i 2", ".i 33", "line 1: 33 inputs, but the limit is 32"),
+        (".i 2", ".i 65537", "line 1: 65,537 inputs is over the limit of 65,536"),
         (".o 2", ".o 999999999999", "line 2: .* outputs, but the limit"),
         (".o 2", ".o 0", "line 2: there are no outputs"),
         (".i 2", "11 11\n.i 2", "line 1: a row comes before"),

@@ -1,0 +1,1 @@
+"""Boolean functions as circuits of AND gates: building them, counting and sampling."""

@@ -1,0 +1,70 @@
+"""Gene networks as rules: `target, formula` as in BoolNet's .bnet, or `target *= formula`."""
+
+import re
+
+from pylann.boolean.circuits.circuit import Circuit
+from pylann.boolean.circuits.netlist import Builder
+from pylann.boolean.formats.contents import at_line, line_error, lines_left_out, read_lines
+from pylann.boolean.formats.formulas import Formula, is_name
+from pylann.boolean.formats.signals import require_outputs
+from pylann.columns import listed
+from pylann.files import FilePath
+
+MAX_FILE_BYTES = 2**26
+
+_TARGET = re.compile(r"([^\s,;=*]++)(?:[\s*]*+[,;=]| *\t)")
+_HEADER = re.compile(r"targets?[\s,;]+(?:factors?|functions?)([\s,;]+probabilities)?[\s,;]*", re.I)
+_ONE_RULE = "probabilistic networks are not read"
+
+
+def read_bnet(path: FilePath) -> list[Circuit]:
+    lines, left_out = read_lines(path, MAX_FILE_BYTES)
+    lines = [(line, text.replace('"', "")) for line, text in lines]  # As R and spreadsheets quote.
+    for index, (line, text) in enumerate(lines):
+        if header := _HEADER.fullmatch(text):
+            if header[1]:
+                raise line_error(
+                    path, line, f"{_ONE_RULE}: keep one rule a node, and no third column"
+                )
+            # A rule above the header is no title, and is kept.
+            above = [(line, text) for line, text in lines[:index] if _target(text)]
+            titles = [line for line, text in lines[:index] if not _target(text)]
+            left_out += lines_left_out(titles, "a title")
+            lines = above + lines[index + 1 :]
+            break
+    rules: dict[str, tuple[int, Formula]] = {}
+    for line, text in lines:
+        if not (found := _target(text)):
+            problem = f"a rule is a name, a comma and a formula, not {text[:40]!r}"
+            raise line_error(path, line, f"{problem}; names have letters, digits, _ and .")
+        target, start = found
+        if target in rules:
+            raise line_error(
+                path, line, f"{target!r} has a rule on line {rules[target][0]}; {_ONE_RULE}"
+            )
+        with at_line(path, line):
+            rules[target] = line, Formula(text[start:].rstrip(",;"), start)
+    # Rules share the netlist's inputs: each reads as many of the first as it has names.
+    with at_line(path, lines[-1][0] if lines else 1):
+        require_outputs(len(rules))
+        builder = Builder(max(len(rule.names) for _, rule in rules.values()))
+    literals = []
+    for line, rule in rules.values():
+        with at_line(path, line):
+            literals.append(rule.build(builder))
+    with at_line(path, line):
+        netlist = builder.netlist(literals)
+    names = dict.fromkeys(name for _, rule in rules.values() for name in rule.names)
+    if external := [name for name in names if name not in rules]:
+        left_out.append(f"inputs with no rule, which are not counted as nodes: {listed(external)}")
+    notes = tuple(left_out)
+    return [
+        Circuit(netlist, output, len(rule.names), target, rule.names, notes)
+        for output, (target, (_, rule)) in enumerate(rules.items())
+    ]
+
+
+def _target(text: str) -> tuple[str, int] | None:
+    """A rule's target and where its formula starts, if the line is a rule."""
+    found = _TARGET.match(text)
+    return (found[1], found.end()) if found and is_name(found[1]) else None

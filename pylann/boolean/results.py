@@ -1,0 +1,93 @@
+"""What the measures return."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Complexity:
+    """What `complexity` returns. Each figure is a number for one function, an array for a batch.
+
+    Attributes:
+        c1, c2: the share of known pairs of rows, at Hamming distance 1 and 2, whose values differ.
+            It is 0 where the table has too few inputs for a pair, and NaN where none is known.
+        total: the complexity C = c1 + c2.
+        differing_pairs, known_pairs: the counts, as (distance 1, distance 2). For a function that
+            was sampled, they are those among the samples.
+        inputs: N.
+        exact: whether every pair was counted.
+        c1_error, c2_error, total_error: standard errors, which are 0 where the counts are exact.
+
+    >>> from pylann.boolean import complexity
+    >>> measured = complexity([0, 0, 0, 1])
+    >>> measured.total, measured.differing_pairs, measured.known_pairs
+    (1.0, (2, 1), (4, 2))
+    """
+
+    c1: Any
+    c2: Any
+    total: Any
+    differing_pairs: tuple[Any, Any] = field(repr=False)
+    known_pairs: tuple[Any, Any] = field(repr=False)
+    inputs: Any = None
+    exact: Any = True
+    c1_error: Any = 0.0
+    c2_error: Any = 0.0
+    total_error: Any = 0.0
+
+    @property
+    def average_sensitivity(self) -> Any:
+        """N times C1: how many of a row's neighbours differ from it, on average."""
+        return self.inputs * self.c1
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Complexity) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[Any, ...]:
+        counts = np.array([*self.differing_pairs, *self.known_pairs, self.exact], object)
+        return counts.shape, *counts.flat
+
+    def __repr__(self) -> str:
+        names = ["c1", "c2", "total"]
+        if not np.all(self.exact):
+            names += "exact", "c1_error", "c2_error", "total_error"
+        return f"Complexity({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+
+
+class Shares(np.ndarray):
+    """An array of shares, whose `exact` and `error` say how they were found.
+
+    Attributes:
+        exact: for each function, whether it was counted rather than sampled.
+        error: the standard error of each share.
+    """
+
+    exact: Any
+    error: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, exact: Any, error: np.ndarray) -> "Shares":
+        shares = values.view(cls)
+        shares.exact, shares.error = exact, error
+        return shares
+
+    # Whatever is made from the shares is a plain array, which claims no errors.
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()] if return_scalar else np.asarray(array)
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.asarray(self)[index]
+
+    def __reduce__(self) -> Any:
+        if not vars(self):
+            return np.asarray(self).__reduce__()
+        return self.of, (np.asarray(self), self.exact, self.error)
+
+    def __repr__(self) -> str:
+        values = repr(np.asarray(self))
+        return values if np.all(vars(self).get("exact", True)) else f"{values} ± {self.error!r}"
