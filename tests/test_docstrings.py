@@ -13,6 +13,8 @@ from pylann.experiments.moons import moons_network, two_moons
 PACKAGES = ["pylann", "pylann.boolean", "pylann.dropin", "pylann.plot"]
 if find_spec("torch"):
     PACKAGES.append("pylann.training")
+if find_spec("lightning"):
+    PACKAGES.append("pylann.training.lightning")
 
 NUMBERED = re.compile(r"\b(Eqs?\.|(Algorithm|Theorem|Definition|Section|Figure)s?)\s+\(?\d")
 PAPER = re.compile(r"(Hu\s+et\s+al\.,?\s+\(?2020|Franco\s+et\s+al\.,?\s+\(?2005)")

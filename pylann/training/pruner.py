@@ -14,6 +14,8 @@ from pylann.training.held_rows import hold_rows
 from pylann.training.layers import HiddenLayer, hidden_layers
 from pylann.training.state import neuron_values, pack, require_own
 
+FRACTION, LIMIT = 0.05, 0.3
+
 
 class NeuronPruner:
     """Removes the neurons that stray furthest from their linear regime, at each call of `step`.
@@ -47,8 +49,8 @@ class NeuronPruner:
         model: torch.nn.Module,
         data: Any,
         optimizer: torch.optim.Optimizer,
-        fraction: float = 0.05,
-        limit: float = 0.3,
+        fraction: float = FRACTION,
+        limit: float = LIMIT,
         rows: int | None = None,
     ) -> None:
         self.model, self._optimizer = model, optimizer
