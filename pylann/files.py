@@ -29,7 +29,7 @@ LANN_FILE = rb"PK.{28}header\.npy.*" + "pylann-lann".encode("utf-32-le")
 ONNX_EXPORT = rb"\x08.\x12\x06pylann.{,64}" + re.escape(EXPORT_NOTE.encode())
 TABLE = (
     rb"model,network,complexity,|layer,neuron,piece,|architecture,function,(name,)?repeat,"
-    rb"|name,inputs,c1,c2,total,"
+    rb"|name,inputs,c1,c2,total,|group,network,seeds,"
 )
 PIECES_JSON = rb'\{"format": "pylann-pieces"'
 PICTURE = rb"\x89PNG|\xff\xd8\xff|%PDF-|<\?xml.*<svg"

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import fields
@@ -16,6 +17,8 @@ from pylann.cli.options import backend_option, json_option, threads_option
 from pylann.cli.output import check_destinations
 from pylann.cli.proof_options import Proof, proof_options
 from pylann.cli.report import Measured, print_results, write_results
+from pylann.cli.seeds import names_a_seed, seed_groups, short_names
+from pylann.cli.summary import Groups, draw_summary, grouped, print_summary, write_summary
 from pylann.data.rows import Rows
 from pylann.errors import PylannError, UnsupportedModel, import_extra
 from pylann.files import printable
@@ -28,8 +31,8 @@ from pylann.models.dispatch import MODEL_SUFFIXES, read_model, runnable_model
 from pylann.models.source import Source
 from pylann.models.torch.state_dicts import natural_order
 from pylann.network import Network
-from pylann.plot import overview
-from pylann.plot.canvas import picture_format, save_figure
+from pylann.plot.canvas import is_picture, picture_format, save_figure
+from pylann.plot.summary import curve_through, overview
 from pylann.progress import progress_bar
 
 _DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
@@ -81,8 +84,15 @@ _DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
 @data_options
 @click.option("--save", metavar="PATH", help="Save the LANN; for several models, into this folder.")
 @export_options
-@click.option("--plot", metavar="PATH", help="Draw a PNG, PDF or SVG; for several, into a folder.")
-@click.option("--csv", "csv_path", metavar="FILE", help="Write the results as a table.")
+@click.option(
+    "--plot",
+    metavar="PATH",
+    help="Draw a PNG, PDF or SVG: of several models their comparison, or each into a folder.",
+)
+@click.option("--csv", "csv_path", metavar="FILE", help="Write a table with a row for each model.")
+@click.option(
+    "--summary", metavar="FILE", help="Write a CSV table of each network's mean over its seeds."
+)
 @json_option
 @click.option("--neurons-per-step", type=int, help="[default: one in a hundred]")
 @click.option(
@@ -110,26 +120,34 @@ def command(
     save: str | None,
     plot: str | None,
     csv_path: str | None,
+    summary: str | None,
     as_json: bool,
     **options: Any,
 ) -> None:
     """Measure the complexity of trained networks on data.
 
     MODEL is a torch, safetensors, ONNX or Keras file, or a folder of them. DATA is .npy, .npz, CSV
-    or TSV; leave it out with --box.
+    or TSV; leave it out with --box. Models whose paths differ only in "seed N" are summed up as
+    seeds of one network.
     """
     given, data = (paths, None) if options["box"] is not None else _split_off_data(paths)
     source = DataSource(data, **{f.name: options.pop(f.name) for f in fields(DataSource)[1:]})
     proof = Proof.planned(options, source.box)
     models = [model for path in given for model in _model_files(path)]
     several = len(given) > 1 or os.path.isdir(given[0])
-    inputs = [*models, data, source.held_out]
-    saves = output_paths(save, models, several, ".npz", inputs)
-    output_paths(csv_path, models[:1], False, "", [*inputs, *saves.values()])
-    plots = output_paths(plot, models, several, ".png", [*inputs, *saves.values(), csv_path])
-    for path in plots.values():
+    taken = [*models, data, source.held_out]
+    saves = output_paths(save, models, several, ".npz", taken)
+    taken += saves.values()
+    compared = plot if several and plot and is_picture(plot) and not os.path.isdir(plot) else None
+    for path, kind in ((csv_path, ".csv"), (summary, ".csv"), (compared, ".png")):
+        check_destinations([path], taken, kind)
+        taken.append(path)
+    plots = output_paths(None if compared else plot, models, several, ".png", taken)
+    for path in [compared] if compared else plots.values():
         picture_format(path)
-    taken = [*inputs, *saves.values(), csv_path, *plots.values()]
+    taken += plots.values()
+    if summary or compared:
+        seed_groups(models)  # What is ambiguous in the names should not wait for the builds.
     exports = Exports.planned(
         options, several, lambda to, suffix: output_paths(to, models, several, suffix, taken)
     )
@@ -141,15 +159,30 @@ def command(
     options["memory"] *= 2**20
 
     results, failures = [], []
-    for result in _measure_each(models, source, architecture, options, proof, exports, bool(plots)):
+    picture = "curve" if compared else "overview" if plots else None
+    for result in _measure_each(models, source, architecture, options, proof, exports, picture):
         if isinstance(result, Measured):
             results.append(result)
         else:
             failures.append(result)
+    groups: Groups = {}
+    try:
+        results, groups = grouped(results, seed_groups(models))
+    except PylannError as error:
+        if summary or compared:
+            failures.append(str(error))
+        elif any(map(names_a_seed, models)):
+            warnings.warn(f"the seeds are not summed up, since {error}", stacklevel=1)
     if results:
         print_results(results, several, as_json)
         if csv_path:
             write_results(csv_path, results)
+    if not as_json and any(len(seeds) > 1 for seeds in groups.values()):
+        print_summary(groups)
+    if summary and groups:
+        write_summary(summary, groups)
+    if compared and groups:
+        draw_summary(compared, groups)
     for result in results:
         if saves:
             result.lann.save(saves[result.model])
@@ -191,7 +224,10 @@ def output_paths(
     paths = dict.fromkeys(models, target)
     if several or (suffix and os.path.isdir(target)):
         os.makedirs(target, exist_ok=True)
-        paths = {model: os.path.join(target, Path(model).stem + suffix) for model in models}
+        names = [Path(model).stem for model in models]
+        if len(set(names)) < len(names):  # Such as a/seed0.pt and b/seed0.pt.
+            names = [name.replace("/", "-") for name in short_names(models)]
+        paths = {m: os.path.join(target, n + suffix) for m, n in zip(models, names, strict=True)}
     check_destinations(paths.values(), inputs, suffix or ".csv")
     return paths
 
@@ -203,7 +239,7 @@ def _measure_each(
     options: dict[str, Any],
     proof: Proof | None,
     exports: Exports,
-    draw: bool,
+    picture: str | None,
 ) -> Iterator[Measured | str]:
     """Each model's result, or why it has none. Models with the same inputs share their data."""
     opened: dict[Any, Any] = {}
@@ -220,13 +256,19 @@ def _measure_each(
                 rows, held_out = opened[key]
                 lann = proof.build(read, options) if proof else build(read, rows, **options)
                 error_on_held_out = held_out and _held_out_error(lann, held_out, kernels)
-                figure = overview(lann, rows, title=Path(model).name, **options) if draw else None
+                figure = curve = None
+                if picture == "overview":
+                    figure = overview(lann, rows, title=Path(model).name, **options)
+                elif picture == "curve" and lann.tolerance and lann.method != "joint":
+                    curve = curve_through(lann, rows, options)
                 inside: float = lann.rows
                 if isinstance(lann.model, Network):
                     # A proof's LANN has rows of its own in the same box.
                     inside *= exports.rows_in_bounds(rows.fitted_to(lann.model)) / len(rows)
                 notes = getattr(held_out, "notes", ())
-                yield Measured(model, lann, error_on_held_out, notes, figure, round(inside))
+                yield Measured(
+                    model, lann, error_on_held_out, notes, round(inside), None, figure, curve
+                )
             except PylannError as error:
                 message = str(error)
                 named = len(models) == 1 or message.startswith(model)

@@ -8,13 +8,18 @@ import click
 
 from pylann.cli.output import print_json, print_table
 from pylann.files import write_csv
+from pylann.lann.analysis.tolerance import ToleranceCurve
 from pylann.lann.description import data_lines, model_outline, report_lines
 from pylann.lann.result import LANN
 
 _COLUMNS = ("model", "network", "complexity", "breakpoints", "error", "max_error")
 _SETTINGS = ("method", "tolerance", "relative")
+_OF_A_BOOTSTRAP = ("standard_error", "interval", "samples")
 _LISTS = ("folded", "left_out", "assumed", "left_exact")
 _OPTIONAL_COLUMNS = (
+    "standard_error",
+    "interval_low",
+    "interval_high",
     "proved_error",
     "held_out_error",
     "folded",
@@ -23,25 +28,35 @@ _OPTIONAL_COLUMNS = (
     "assumed",
     "left_exact",
     "warning",
+    "group",
+    "seed",
 )
 
 
 @dataclass(frozen=True)
 class Measured:
-    """One model's result."""
+    """One model's result. A `figure` or a `curve` is there if a picture needs it."""
 
     model: str
     lann: LANN
     held_out_error: float | None
     held_out_notes: tuple[str, ...]
-    figure: Any
     rows_in_bounds: int
+    bootstrap: Any = None
+    figure: Any = None
+    curve: ToleranceCurve | None = None
+    group: str | None = None
+    seed: int | None = None
 
     def facts(self) -> dict[str, Any]:
         """What `--json` says of it."""
         facts = {"model": self.model, **self.lann.to_dict()}
         if self.held_out_error is not None:
             facts |= {"held_out_error": self.held_out_error, "held_out_notes": self.held_out_notes}
+        if self.bootstrap:
+            facts |= {name: getattr(self.bootstrap, name) for name in _OF_A_BOOTSTRAP}
+        if self.seed is not None:
+            facts |= {"group": self.group, "seed": self.seed}
         return facts
 
 
@@ -76,6 +91,7 @@ def _table(results: Sequence[Measured], more: Sequence[str]) -> tuple[list[str],
         facts = result.facts()
         facts |= {name: "; ".join(facts.get(name, ())) or None for name in _LISTS}
         facts["proved_error"] = result.lann.certificate and result.lann.certificate.bound.max()
+        facts["interval_low"], facts["interval_high"] = facts.get("interval", (None, None))
         warning = "data looks unscaled" if facts.get("looks_unscaled") else None
         records.append(facts | {"network": model_outline(result.lann), "warning": warning})
     used = [name for name in _OPTIONAL_COLUMNS if any(r.get(name) is not None for r in records)]

@@ -2,6 +2,7 @@
 
 from pylann.plot.curves import history, tolerance_curve
 from pylann.plot.layers import accumulated_error, amplification, flipped_labels, neuron, pieces
+from pylann.plot.networks import comparison
 from pylann.plot.partition import regions
 from pylann.plot.summary import overview
 from pylann.plot.sweeps import generalization
@@ -9,6 +10,7 @@ from pylann.plot.sweeps import generalization
 __all__ = [
     "accumulated_error",
     "amplification",
+    "comparison",
     "flipped_labels",
     "generalization",
     "history",

@@ -39,14 +39,19 @@ def as_text(label: object) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def label_plainly(axis: Any) -> None:
+def label_plainly(axis: Any, shown: tuple[float, float] | None = None) -> None:
     """Write the ticks of a logarithmic axis as 0.2 and 5, rather than as powers of ten."""
     from matplotlib.ticker import LogLocator, NullFormatter
 
-    low, high = axis.get_data_interval()
+    low, high = shown or axis.get_data_interval()
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter(NullFormatter())
+
+
+def is_picture(path: str) -> bool:
+    """Whether its suffix is that of a picture."""
+    return os.path.splitext(path)[1][1:].lower() in FORMATS
 
 
 def picture_format(path: FilePath) -> str:
@@ -58,9 +63,12 @@ def picture_format(path: FilePath) -> str:
     return suffix
 
 
-def save_figure(figure: "Figure", path: FilePath) -> None:
+def save_figure(figure: "Figure", path: FilePath, dpi: int = 120) -> None:
     """Write a picture, whole or not at all."""
+    from matplotlib import rc_context
+
     chosen = picture_format(path)
     require_replaceable(path, PICTURE)
-    with atomic_write(path) as file:
-        figure.savefig(file, format=chosen, dpi=120)
+    # Publishers refuse the Type 3 fonts that matplotlib puts into a PDF by default.
+    with atomic_write(path) as file, rc_context({"pdf.fonttype": 42}):
+        figure.savefig(file, format=chosen, dpi=dpi)

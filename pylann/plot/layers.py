@@ -1,23 +1,26 @@
 """Pictures of a LANN's neurons and layers."""
 
 from collections.abc import Sequence
+from itertools import chain, cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pylann.data.rows import open_rows, sample_indices
-from pylann.errors import PylannError
+from pylann.errors import PylannError, whole_number
 from pylann.lann.analysis.ablation import Ablation
 from pylann.lann.analysis.propagation import ErrorPropagation
 from pylann.lann.refine.density import kde
 from pylann.lann.result import LANN
 from pylann.network import Network
 from pylann.plot.canvas import axes_or_new, label_plainly, require_result
+from pylann.plot.series import MARKERS, by_label, draw_seeds, styled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DENSITY_ROWS = 10_000
+_FULL_BAR = 0.85
 
 
 def neuron(lann: LANN, layer: int, index: int, data: Any, *, ax: "Axes | None" = None) -> "Axes":
@@ -63,29 +66,45 @@ def neuron(lann: LANN, layer: int, index: int, data: Any, *, ax: "Axes | None" =
     return ax
 
 
-def pieces(lann: LANN, *, ax: "Axes | None" = None) -> "Axes":
+def pieces(
+    lann: Any, *, scale: int | None = None, ax: "Axes | None" = None, **style: Any
+) -> "Axes":
     """Draw how many pieces the neurons of each layer have, and return the axes.
 
-    There is a bar for each number of pieces, wider the more neurons have it.
+    One LANN gets a bar for each number of pieces, as wide as the neurons that have it are many.
+    Several get a line for each label, through the layers' means. Seeds are drawn as their mean, in
+    a band of one standard deviation to each side.
 
     Args:
-        lann: what `pylann.build` returns.
+        lann: what `pylann.build` returns, a list of those for several seeds, or a dict from labels
+            to either.
+        scale: how many neurons make a bar as wide as its layer; by default those of the widest.
         ax: matplotlib axes to draw on; by default those of a new figure.
+        style: keywords for matplotlib's `barh`, or with lines for its `plot`.
 
     >>> import pylann
     >>> net = Network([[[1.0], [-1.0]], [[1.0, -1.0]]], [None, None], "relu")
     >>> pieces(pylann.build(net, [-1, 1])).get_title()
     '2 breakpoints'
     """
-    require_result(lann, LANN, "build")
+    groups = by_label(lann)
+    lanns = list(chain(*groups.values()))
+    for each in lanns:
+        require_result(each, LANN, "build")
     ax = axes_or_new(ax)
-    for layer, counts in enumerate(lann.pieces):
-        values, neurons = np.unique(counts, return_counts=True)
-        widths = 0.85 * neurons / neurons.max()
-        ax.barh(values, widths, left=layer - widths / 2, color=f"C{layer}", alpha=0.8)
-    ax.locator_params(axis="y", integer=True, min_n_ticks=1)
-    ax.set(ylabel="pieces of a neuron", title=f"{lann.breakpoints:,} breakpoints")
-    return _with_layer_ticks(ax, len(lann.pieces))
+    if isinstance(lann, LANN):
+        _draw_bars(ax, lann, scale if scale is None else whole_number(scale, "scale", 1), style)
+    elif scale is not None:
+        raise PylannError("scale is for the bars of one LANN, and several are drawn as lines")
+    else:
+        for (label, seeds), marker in zip(groups.items(), cycle(MARKERS)):
+            means = [[counts.mean() for counts in seed.pieces] for seed in seeds]
+            if len(set(map(len, means))) > 1:
+                raise PylannError("seeds of one network have the same layers: label these apart")
+            line = styled(style, marker=marker, markersize=4, linewidth=1.2)
+            draw_seeds(ax, range(len(means[0])), means, label, line)
+        ax.set(ylabel="mean pieces of a neuron")
+    return _with_layer_ticks(ax, max(len(each.pieces) for each in lanns))
 
 
 def amplification(lann: LANN, *, ax: "Axes | None" = None) -> "Axes":
@@ -157,6 +176,32 @@ def flipped_labels(ablation: Ablation, *, ax: "Axes | None" = None) -> "Axes":
     if len(ablation.flipped):
         ax.legend(frameon=False)
     return ax
+
+
+def _draw_bars(ax: "Axes", lann: LANN, scale: int | None, style: dict[str, Any]) -> None:
+    from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+
+    ax.locator_params(axis="y", integer=True, min_n_ticks=1)
+    ax.set(ylabel="pieces of a neuron", title=f"{lann.breakpoints:,} breakpoints")
+    if not lann.pieces:
+        return
+    # A shared function counts for each neuron that uses it.
+    pairs = zip(lann.pieces, lann.sites, strict=True)
+    layers = [np.bincount(np.broadcast_to(counts, site.neurons)) for counts, site in pairs]
+    scale = scale or int(max(neurons.max() for neurons in layers))
+    for layer, neurons in enumerate(layers):
+        values = np.flatnonzero(neurons)
+        widths = _FULL_BAR * neurons[values] / scale
+        color = {} if style.keys() & {"color", "facecolor", "fc"} else {"color": f"C{layer}"}
+        ax.barh(values, widths, left=layer - widths / 2, **{"alpha": 0.8, **color, **style})
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.18 * (high - low))  # Room for the scale.
+    unit = 10 ** (len(str(scale)) - 1)
+    unit *= max(digit for digit in (1, 2, 5) if digit * unit <= scale)
+    text = f"{unit:,} neuron{'s' * (unit > 1)}"
+    width = _FULL_BAR * unit / scale
+    ruler = AnchoredSizeBar(ax.transData, width, text, "upper right", 0.5, sep=3, frameon=False)
+    ax.add_artist(ruler)
 
 
 def _pre_activations(network: Network, layer: int, index: int, data: Any) -> np.ndarray:

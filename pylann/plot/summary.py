@@ -1,5 +1,6 @@
 """One figure that sums up a LANN."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,33 +34,45 @@ def overview(lann: LANN, data: Any, *, title: str = "", **options: Any) -> "Figu
     4
     """
     require_result(lann, LANN, "build")
-    # A budget has no tolerance, so its error stands in.
-    tolerance = lann.tolerance or lann.error or 1.0
-    options |= {name: getattr(lann, name) for name in ("method", "relative", "share", "output")}
-    options |= {"tolerance": tolerance / 4, "breakpoints": None}
-    if lann.method in ("joint", "certified"):  # These have no curve of their own.
-        options |= {"method": "fitted", "refit_weights": False}
-    options["exhaustive"] = False  # A sample is enough for a picture.
     if isinstance(lann.model, Network):
         figure, (first, by_layer, by_tolerance, last) = panels(2, 2)
-        options |= dict.fromkeys(("activation", "layers", "input_shape"))  # The network is read.
         with open_rows(data, lann.model, options.get("memory", DEFAULT_MEMORY)) as rows:
             if lann.refitted:  # Its neurons no longer follow their curves.
                 first.set_axis_off()
             elif lann.pieces:
                 layer = int(np.argmax([counts.max() for counts in lann.pieces]))
                 neuron(lann, layer, int(lann.pieces[layer].argmax()), rows, ax=first)
-            found = curve.tolerance_curve(lann.model, rows, **options)
+            found = curve_through(lann, rows, options)
         amplification(lann, ax=last)
     else:
         figure, (by_layer, by_tolerance) = panels(1, 2)
-        found = curve.tolerance_curve(lann.model.with_module(None).module, data, **options)
+        found = curve_through(lann, data, options)
     pieces(lann, ax=by_layer)
     tolerance_curve(found, ax=by_tolerance)
     measure = lann.breakpoints if lann.complexity is None else lann.complexity
+    tolerance = _tolerance(lann)
     by_tolerance.plot(tolerance, measure, "o", color="C3", label="this LANN")
     by_tolerance.legend(frameon=False)
     result = f"{measure:,} breakpoints" if lann.complexity is None else f"C = {measure:,.6g}"
     result += f" at {'a tolerance' if lann.tolerance else 'an error'} of {tolerance:.3g}"
     figure.suptitle(f"{as_text(title)}: {result}" if title else result)
     return figure
+
+
+def curve_through(lann: LANN, data: Any, options: Mapping[str, Any]) -> curve.ToleranceCurve:
+    """The tolerance curve of the build that gave `lann`, on to a quarter of its tolerance."""
+    own = {name: getattr(lann, name) for name in ("method", "relative", "share", "output")}
+    # A sample is enough for a picture.
+    own |= {"tolerance": _tolerance(lann) / 4, "breakpoints": None, "exhaustive": False}
+    if lann.method in ("joint", "certified"):  # These have no curve of their own.
+        own |= {"method": "fitted", "refit_weights": False}
+    if not isinstance(lann.model, Network):
+        return curve.tolerance_curve(
+            lann.model.with_module(None).module, data, **{**options, **own}
+        )
+    own |= dict.fromkeys(("activation", "layers", "input_shape"))  # The network is read.
+    return curve.tolerance_curve(lann.model, data, **{**options, **own})
+
+
+def _tolerance(lann: LANN) -> float:
+    return lann.tolerance or lann.error or 1.0  # A budget has none, so its error stands in.

@@ -1,6 +1,7 @@
 """The pictures hold the numbers that they claim to show."""
 
 import io
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -38,10 +39,14 @@ def test_a_neuron_is_drawn_with_its_pieces_over_its_density(case, ax):
 
 
 def test_bars_are_as_wide_as_the_number_of_neurons_with_that_many_pieces(case, ax):
-    bars = plot.pieces(case[0], ax=ax).containers[0]
-    counts = np.bincount(case[0].pieces[0])
-    widths = {round(bar.get_center()[1]): bar.get_width() for bar in bars}
-    assert widths == pytest.approx({k: 0.85 * n / counts.max() for k, n in enumerate(counts) if n})
+    plot.pieces(case[0], scale=25, ax=ax, color="red")
+    (ruler,) = ax.artists
+    assert ruler.txt_label.get_text() == "20 neurons"
+    a_neuron = ruler.size_bar.get_children()[0].get_width() / 20
+    for bars, pieces in zip(ax.containers, case[0].pieces, strict=True):
+        widths = {round(bar.get_center()[1]): bar.get_width() / a_neuron for bar in bars}
+        assert widths == pytest.approx(Counter(pieces.tolist()))
+        assert bars[0].get_facecolor()[:3] == (1, 0, 0)
 
 
 def test_each_neuron_has_its_point(case):

@@ -69,6 +69,11 @@ class ToleranceCurve:
         return np.fmin.accumulate(self.error)
 
     @property
+    def stops(self) -> np.ndarray:
+        """Where in the arrays a build could stop: at no step that raises the error."""
+        return np.flatnonzero(self.error == self.tolerance)
+
+    @property
     def suggested_tolerance(self) -> float | None:
         """The greatest round tolerance in the stable range, or None if there is no such range."""
         return _round_within(*self.stable_range) if self.stable_range else None
@@ -86,8 +91,7 @@ class ToleranceCurve:
 
     def _repr_html_(self) -> str:
         facts = [(name, getattr(self, name)) for name in ("method", "relative", "rows")]
-        # A dozen of the steps at which a build could stop, evenly spaced among them.
-        stops = np.flatnonzero(self.error == self.tolerance)
+        stops = self.stops
         shown = stops[np.linspace(0, len(stops) - 1, min(12, len(stops)), dtype=int)]
         names = ("tolerance", "complexity", "breakpoints")
         columns = {name: getattr(self, name)[shown] for name in names}
