@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pylann
+from pylann import boolean
 from pylann.notebook import html_tables
 
 NET = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh")
@@ -19,7 +20,7 @@ def rows(result):
     return [[cell.text or "" for cell in row] for row in page.iter("tr")]
 
 
-@pytest.mark.parametrize("package", [pylann])
+@pytest.mark.parametrize("package", [pylann, boolean])
 def test_no_public_result_lacks_a_table(package):
     results = filter(is_dataclass, (getattr(package, name) for name in package.__all__))
     assert [result for result in results if not hasattr(result, "_repr_html_")] == []
@@ -68,3 +69,22 @@ def test_a_tracker_shows_records_whose_keys_differ():
     tracker.update()
     tracker.update(loss=0.5)
     assert [row[::4] for row in rows(tracker)[-3:]] == [["epoch", "loss"], ["1", ""], ["2", "0.5"]]
+
+
+def test_boolean_results_show_their_numbers():
+    assert rows(boolean.complexity([0, 0, 0, 1])) == [["c1", "0.5"], ["c2", "0.5"], ["total", "1"]]
+    batch = boolean.complexity([[0, 1, 1, 0], [0, 0, 0, 1]])
+    assert rows(batch)[1:] == [["0", "1", "0", "1"], ["1", "0.5", "0.5", "1"]]
+    table = boolean.TruthTable("0001", care="1101", input_names=["<a>", "b"])
+    assert rows(table)[0] == ["inputs", "2: <a>, b"]
+    assert rows(table)[-4:] == [["00", "0"], ["01", "0"], ["10", "-"], ["11", "1"]]
+    assert ["rows shown", "32 of 64"] in rows(boolean.TruthTable("01" * 32))
+    assert rows(boolean.formula("a & !b")) == [["inputs", "2: a, b"]]
+
+
+def test_a_sweep_has_a_row_for_each_architecture():
+    result = boolean.sweep(boolean.symmetric_functions(3), [2, (3, 2)], repeats=1, epochs=2)
+    shown = [(name, float(score.split()[0])) for name, score, *_ in rows(result)[1:]]
+    means = [pytest.approx(each.mean(), abs=1e-3) for each in result.generalization]
+    assert shown == list(zip(["2", "3-2"], means, strict=True))
+    assert ["difference", "0"] in rows(result.compare(2, 2))

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pylann.notebook import html_tables
+
 
 @dataclass(frozen=True, eq=False)
 class Complexity:
@@ -53,10 +55,21 @@ class Complexity:
         return counts.shape, *counts.flat
 
     def __repr__(self) -> str:
+        return f"Complexity({', '.join(f'{name}={x!r}' for name, x in self._shown().items())})"
+
+    def _repr_html_(self) -> str:
+        shape = np.shape(self.total)
+        if not shape:
+            return html_tables("Complexity", self._shown().items())
+        columns = {name: np.broadcast_to(x, shape).flat for name, x in self._shown().items()}
+        title = f"Complexity of {' × '.join(map(str, shape))} functions"
+        return html_tables(title, columns={"function": range(np.size(self.total)), **columns})
+
+    def _shown(self) -> dict[str, Any]:
         names = ["c1", "c2", "total"]
         if not np.all(self.exact):
             names += "exact", "c1_error", "c2_error", "total_error"
-        return f"Complexity({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+        return {name: getattr(self, name) for name in names}
 
 
 class Shares(np.ndarray):

@@ -10,10 +10,13 @@ import numpy as np
 from pylann.boolean import bits
 from pylann.boolean.callables import calling
 from pylann.boolean.packing import as_values, pack_values
+from pylann.columns import listed
 from pylann.errors import PylannError, whole_number
+from pylann.notebook import html_tables
 
 # `from_function` varies this many inputs within one call of the function.
 _CALL_INPUTS = 16
+_SHOWN_ROWS = 32
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -200,13 +203,31 @@ class TruthTable:
         return type(self).from_words, state, {"left_out": self.left_out}
 
     def __repr__(self) -> str:
-        values = int(self.words[0])
-        care = -1 if self.care_words is None else int(self.care_words[0])
-        shown = min(len(self), 32)
-        rows = "".join(str(values >> r & 1) if care >> r & 1 else "-" for r in range(shown))
         name = "" if self.name is None else f" {self.name!r}"
         inputs = "1 input" if self.inputs == 1 else f"{self.inputs} inputs"
-        return f"<TruthTable{name} of {inputs}: {rows}{'...' * (shown < len(self))}>"
+        values = self._first_values() + "..." * (len(self) > _SHOWN_ROWS)
+        return f"<TruthTable{name} of {inputs}: {values}>"
+
+    def _repr_html_(self) -> str:
+        values = self._first_values()
+        rows = {"row": [f"{r:0{self.inputs}b}" for r in range(len(values))], "value": values}
+        more = [("rows shown", f"{len(values)} of {len(self):,}")] * (len(values) < len(self))
+        return html_tables("TruthTable", [*labels_of(self), *more], rows)
+
+    def _first_values(self) -> str:
+        values = int(self.words[0])
+        care = -1 if self.care_words is None else int(self.care_words[0])
+        rows = range(min(len(self), _SHOWN_ROWS))
+        return "".join(str(values >> r & 1) if care >> r & 1 else "-" for r in rows)
+
+
+def labels_of(function: Any) -> list[tuple[str, Any]]:
+    """What a notebook says of a truth table or a circuit, beside its values."""
+    inputs = f"{function.inputs:,}"
+    if function.input_names:
+        inputs += f": {listed(function.input_names)}"
+    lines = {"name": function.name, "inputs": inputs, "left out": "; ".join(function.left_out)}
+    return [(name, text) for name, text in lines.items() if text]
 
 
 def labelled(

@@ -8,8 +8,9 @@ import numpy as np
 from pylann.boolean import bits
 from pylann.boolean.circuits.exact import tabulate
 from pylann.boolean.circuits.netlist import Netlist
-from pylann.boolean.table import TruthTable
+from pylann.boolean.table import TruthTable, labels_of
 from pylann.kernels import select
+from pylann.notebook import html_tables
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +56,9 @@ class Circuit:
     def __repr__(self) -> str:
         name = "" if self.name is None else f" {self.name!r}"
         return f"<Circuit{name} of {self.inputs:,} input{'s' * (self.inputs != 1)}>"
+
+    def _repr_html_(self) -> str:
+        return html_tables("Circuit", labels_of(self))
 
 
 Function = TruthTable | Circuit

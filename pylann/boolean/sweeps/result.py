@@ -10,6 +10,7 @@ import numpy as np
 from pylann.boolean.sweeps.settings import Architecture, Settings, as_architecture, label
 from pylann.errors import PylannError
 from pylann.files import FilePath, write_csv
+from pylann.notebook import as_columns, html_tables
 
 MEASURES = ("generalization", "best_epoch", "train_error", "learned_complexity")
 
@@ -22,6 +23,9 @@ class Comparison:
     standard_error: float
     p_value: float
     functions: int
+
+    def _repr_html_(self) -> str:
+        return html_tables("Paired t-test", vars(self).items())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -159,20 +163,32 @@ class SweepResult:
                 }
 
     def __repr__(self) -> str:
+        records = self._shown()
+        rows = [list(records[0]), *(record.values() for record in records)]
+        widths = max(len(name) for name, *_ in rows), 15, 10, 14, 0
+        return "\n".join([self._title(), *("  ".join(map(str.ljust, row, widths)) for row in rows)])
+
+    def _repr_html_(self) -> str:
+        return html_tables(self._title(), columns=as_columns(self._shown()))
+
+    def _title(self) -> str:
         _, count, repeats = self.generalization.shape
-        width = max(len("architecture"), *(len(label(hidden)) for hidden in self.architectures))
-        lines = [
+        return (
             f"{count:,} function{'s' * (count != 1)} of {self.inputs} inputs, "
-            f"{repeats:,} repeat{'s' * (repeats != 1)}, {self.settings.epochs:,} epochs",
-            f"{'architecture':{width}}  generalisation   best epoch  training error  learned C",
+            f"{repeats:,} repeat{'s' * (repeats != 1)}, {self.settings.epochs:,} epochs"
+        )
+
+    def _shown(self) -> list[dict[str, str]]:
+        return [
+            {
+                "architecture": row["architecture"],
+                "generalisation": spread(row, "generalization"),
+                "best epoch": f"{row['best_epoch']:.0f}",
+                "training error": f"{row['train_error']:.4f}",
+                "learned C": f"{row['learned_complexity']:.3f}",
+            }
+            for row in self.by_architecture()
         ]
-        for row in self.by_architecture():
-            lines.append(
-                f"{row['architecture']:{width}}  {spread(row, 'generalization'):15}  "
-                f"{row['best_epoch']:<10.0f}  {row['train_error']:<14.4f}  "
-                f"{row['learned_complexity']:.3f}"
-            )
-        return "\n".join(lines)
 
 
 def spread(summary: dict[str, Any], measure: str) -> str:
