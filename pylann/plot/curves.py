@@ -42,6 +42,10 @@ def tolerance_curve(
         require_result(each, ToleranceCurve, "tolerance_curve")
     require_alike(curves, ["relative"], "the curves")
     key = "complexity" if all(np.isfinite(c.complexity).all() for c in curves) else "breakpoints"
+    # At the stops of all curves, a network that is exact from the start is a level line.
+    tolerances = np.unique(np.concatenate([each.error[each.stops] for each in curves]))
+    if is_logarithmic := tolerances.any():
+        tolerances = tolerances[tolerances > 0]
     ax = axes_or_new(ax)
     for (name, seeds), dashes in zip(groups.items(), cycle(DASHES)):
         require_alike(seeds, ["method"], "the seeds")
@@ -49,8 +53,8 @@ def tolerance_curve(
         if len(curves) == 1:
             _draw_alone(ax, seeds[0], key, name, line)
         else:
-            draw_seeds(ax, *_at_common_tolerances(seeds, key), name, line)
-    if any(each.error.any() for each in curves):
+            draw_seeds(ax, *_at(tolerances, seeds, key), name, line)
+    if is_logarithmic:
         ax.set_xscale("log")
         label_plainly(ax.xaxis)
     ax.set(xlabel="relative tolerance" if curves[0].relative else "tolerance", ylabel=_name(key))
@@ -111,9 +115,8 @@ def _draw_alone(
         ax.set_title(f"Suggested tolerance: {suggested:g}" if suggested else "No stable range")
 
 
-def _at_common_tolerances(seeds: Sequence[ToleranceCurve], key: str) -> tuple[Any, Any]:
-    """Each tolerance at which a seed stops and that all reach, and (seeds, tolerances) of `key`."""
-    tolerances = np.unique(np.concatenate([curve.error[curve.stops] for curve in seeds]))
+def _at(tolerances: np.ndarray, seeds: Sequence[ToleranceCurve], key: str) -> tuple[Any, Any]:
+    """Those of the tolerances that all seeds reach, and (seeds, tolerances) of `key` there."""
     tolerances = tolerances[tolerances >= max(curve.tolerance[-1] for curve in seeds)]
     return tolerances, [getattr(c, key)[np.searchsorted(-c.tolerance, -tolerances)] for c in seeds]
 

@@ -84,7 +84,8 @@ def comparison_figure(
     """`comparison` at a page's width, and beside it whether the order holds at other tolerances."""
     first = next(chain(*results.values()))
     lann: LANN = getattr(first, "lann", first)
-    has_curves = len(results) <= _COLOURS and all(chain(*curves.values()))
+    bends = any(curve and len(curve.steps) > 1 for curve in chain(*curves.values()))
+    has_curves = bends and len(results) <= _COLOURS
     longest = max(map(len, results))
     width = (7.2 if has_curves else 5) + 0.08 * max(0, longest - 12)
     size = width / (1 + has_curves), max(2.9, 0.9 + 0.22 * len(results))

@@ -60,6 +60,11 @@ def test_seeds_curves_meet_at_the_tolerances_that_all_reach(ax):
     assert line.get_color() == "red"
 
 
+def test_a_network_that_is_exact_at_once_is_a_level_line(ax):
+    plot.tolerance_curve({"relu": curve([0], [7]), "tanh": curve([1, 0.5], [0, 9])}, ax=ax)
+    assert ax.lines[0].get_xydata().tolist() == [[0.5, 7], [1, 7]]
+
+
 def test_one_curve_without_c_puts_all_in_breakpoints(ax):
     plot.tolerance_curve({"a": curve([1, 0.5], [0, 9]), "b": curve([1, 0.5], [nan, nan])}, ax=ax)
     assert (ax.get_ylabel(), ax.lines[0].get_ydata().max()) == ("breakpoints", 1)
