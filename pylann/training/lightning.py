@@ -86,6 +86,8 @@ class ComplexityCallback(Callback):
     def on_train_start(self, trainer: "Trainer", module: "LightningModule") -> None:
         """Make the tools for the `trainer`'s loader and optimizer, and for the `module`."""
         model = module if self._model is None else self._model
+        if type(model).forward.__qualname__ == "LightningModule.forward":
+            raise PylannError("the module has no forward: give the callback the model to measure")
         if self.tracker and self.tracker.model is not model and self._loaded is None:
             raise PylannError("this callback holds another model's history: make a new one")
         if self._data is None and trainer.world_size > 1:

@@ -104,3 +104,9 @@ def test_a_penalty_that_would_do_nothing_is_refused():
     callback = ComplexityCallback()
     with pytest.raises(PylannError, match="l1_weight="):
         fit(Classifier(callback.penalty), 1, callback)
+
+
+def test_a_module_without_forward_is_asked_for_its_model(monkeypatch):
+    monkeypatch.delattr(Classifier, "forward")
+    with pytest.raises(PylannError, match="give the callback the model"):
+        fit(Classifier(), 1, ComplexityCallback())
