@@ -16,6 +16,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from bench.mnist import images
+from pylann.experiments.convolutional import ARCHITECTURES
 
 _KEPT = Path(__file__).parents[1] / "build" / "bench"
 _PRETRAINED = {
@@ -26,7 +27,7 @@ _PRETRAINED = {
     ),
     "distilgpt2": ("AutoModelForCausalLM", "distilbert/distilgpt2"),
 }
-CONVOLUTIONAL, TRANSFORMERS = ["LeNet", "residual"], list(_PRETRAINED)
+CONVOLUTIONAL, TRANSFORMERS = list(ARCHITECTURES), list(_PRETRAINED)
 
 
 @dataclass
@@ -54,34 +55,6 @@ class Case:
         return torch.cat(found)
 
 
-class Block(nn.Module):
-    def __init__(self, channels):
-        super().__init__()
-        self.first, self.second = (
-            nn.Sequential(nn.Conv2d(channels, channels, 3, padding=1), nn.BatchNorm2d(channels))
-            for _ in range(2)
-        )
-
-    def forward(self, x):
-        return F.gelu(x + self.second(F.gelu(self.first(x))))
-
-
-def lenet():
-    features = [nn.Conv2d(1, 6, 5, padding=2), nn.Tanh(), nn.AvgPool2d(2)]
-    features += [nn.Conv2d(6, 16, 5), nn.Tanh(), nn.AvgPool2d(2), nn.Flatten()]
-    dense = [nn.Linear(400, 120), nn.Tanh(), nn.Linear(120, 84), nn.Tanh(), nn.Linear(84, 10)]
-    return nn.Sequential(*features, *dense)
-
-
-def residual():
-    def stage(before, after):
-        halving = nn.Conv2d(before, after, 3, stride=2, padding=1)
-        return [halving, nn.BatchNorm2d(after), nn.GELU(), Block(after)]
-
-    end = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10)]
-    return nn.Sequential(*stage(1, 16), *stage(16, 32), *end)
-
-
 @cache
 def case(name, quick):
     torch.manual_seed(0)
@@ -91,7 +64,7 @@ def case(name, quick):
 def _convolutional(name, quick):
     """After an epoch of Adam on MNIST; built on 10,000 training images."""
     x, labels = (torch.from_numpy(array) for array in images())
-    x, model = x.view(-1, 1, 28, 28), {"LeNet": lenet, "residual": residual}[name]()
+    x, model = x.view(-1, 1, 28, 28), ARCHITECTURES[name]()
     path = _KEPT / f"{name}-{x[:100].sum():.0f}.pt"
     if not quick and not path.exists():
         optimizer = torch.optim.Adam(model.parameters(), 3e-3)

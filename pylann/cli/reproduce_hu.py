@@ -19,6 +19,7 @@ from pylann.errors import import_extra
     "--seeds", type=click.IntRange(1, 100), help="Repeats.  [default: 3, or 1 with --quick]"
 )
 @click.option("--quick", is_flag=True, help="Few rows and epochs: a trial, not a result.")
+@click.option("--only-convolutional", is_flag=True, help="Only LeNet and the residual network.")
 @json_option
 def command(
     mnist: str | None,
@@ -26,6 +27,7 @@ def command(
     out: str | None,
     seeds: int | None,
     quick: bool,
+    only_convolutional: bool,
     as_json: bool,
 ) -> None:
     """Repeat the experiments of Hu et al. (2020) on LANNs.
@@ -38,7 +40,10 @@ def command(
     from pylann.experiments.hu.study import reproduce
 
     out = out or ("hu-quick" if quick else "hu-results")
-    tables = reproduce(out, mnist, cifar, seeds=seeds or (1 if quick else 3), quick=quick)
+    seeds = seeds or (1 if quick else 3)
+    tables = reproduce(
+        out, mnist, cifar, seeds=seeds, quick=quick, only_convolutional=only_convolutional
+    )
     if as_json:
         print_json({"quick": quick} | {table.name: table.rows for table in tables})
         return
@@ -50,6 +55,7 @@ def command(
     notes = [f"Figures and tables are in {out}."]
     if quick:
         notes.append("This was a quick trial: its numbers are not the study's.")
-    if missing := [name for name, path in (("--mnist", mnist), ("--cifar", cifar)) if path is None]:
+    missing = [name for name, path in (("--mnist", mnist), ("--cifar", cifar)) if path is None]
+    if missing and not only_convolutional:
         notes.append(f"Give {' and '.join(missing)} for the rest of the study.")
     print_table([note] for note in notes)

@@ -32,23 +32,27 @@ def train_classifier(
     """A torch `Sequential` trained by Adam on the cross-entropy."""
     torch = _torch()
     inputs, targets = torch.as_tensor(x), torch.as_tensor(labels).long()
-    with seeded_classifier(widths, activation, rate, seed) as (model, optimizer):
+    with seeded_classifier(lambda: dense(widths, activation), rate, seed) as (model, optimizer):
         for _ in range(epochs):
             train_epoch(model, optimizer, inputs, targets, batch)
     return model
 
 
+def dense(widths: Sequence[int], activation: str) -> Any:
+    """A new `Sequential` of fully connected layers."""
+    nn = _torch().nn
+    curve = {"tanh": nn.Tanh, "sigmoid": nn.Sigmoid}[activation]
+    layers = [part for a, b in pairwise(widths) for part in (nn.Linear(a, b), curve())]
+    return nn.Sequential(*layers[:-1])
+
+
 @contextmanager
-def seeded_classifier(
-    widths: Sequence[int], activation: str, rate: float, seed: int
-) -> Iterator[tuple[Any, Any]]:
-    """A new `Sequential` and its Adam. Within the block, torch's random numbers follow `seed`."""
+def seeded_classifier(new: Callable[[], Any], rate: float, seed: int) -> Iterator[tuple[Any, Any]]:
+    """A `new` model and its Adam. Within the block, torch's random numbers follow `seed`."""
     torch = _torch()
-    curve = {"tanh": torch.nn.Tanh, "sigmoid": torch.nn.Sigmoid}[activation]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        layers = [part for a, b in pairwise(widths) for part in (torch.nn.Linear(a, b), curve())]
-        model = torch.nn.Sequential(*layers[:-1])
+        model = new()
         yield model, torch.optim.Adam(model.parameters(), rate, fused=True)
 
 

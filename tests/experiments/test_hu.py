@@ -9,14 +9,16 @@ import numpy as np
 import pytest
 
 import pylann
-from pylann.experiments.hu import protocol
-from pylann.experiments.images import DataSet
+from pylann.experiments.images import DataSet, read_mnist
 from pylann.experiments.moons import two_moons
 
 pytest.importorskip("torch")
 pytest.importorskip("matplotlib")
 
-from pylann.experiments.hu import runs
+import torch
+
+from pylann.experiments.convolutional import residual
+from pylann.experiments.hu import beyond, protocol, runs
 from pylann.experiments.hu.tables import Table
 
 MOONS = DataSet(*two_moons(200), *two_moons(200, seed=1))
@@ -47,7 +49,7 @@ def test_the_quick_study_writes_every_figure_and_table(cli, tmp_path, monkeypatc
     words = ("--mnist", mnist, "--cifar", cifar, "--out", out, "--quick", "--json")
     tables = json.loads(cli("reproduce", "hu", *words).stdout)
 
-    figures = {f"figure{number}" for number in range(3, 15)} | {"ranking"}
+    figures = {f"figure{number}" for number in range(3, 15)} | {"ranking", "convolutional"}
     assert {path.stem for path in out.glob("*.png")} == figures
     assert {path.stem for path in out.glob("*.csv")} == tables.keys() - {"quick"}
     assert [row["training"] for row in tables["table2"]] == ["NM", "PR", "C-L1", "L1", "L2"]
@@ -80,9 +82,45 @@ def test_a_run_is_trained_once_and_again_when_it_or_its_data_changes(tmp_path):
 @pytest.mark.parametrize("regulariser", ["PR", "C-L1 large", "L1 large", "L2"])
 def test_each_regulariser_shrinks_the_hidden_weights(regulariser):
     def size(run):
-        return sum(abs(matrix).sum() for matrix in runs.train(run, MOONS)[0].weights[:-1])
+        return sum(abs(matrix).sum() for matrix in runs.train(run, MOONS)[0][:3])
 
     assert size(replace(RUN, regulariser=regulariser)) < size(RUN)
+
+
+def test_a_convolutional_run_records_what_a_build_of_its_saved_network_gives(tmp_path):
+    data = read_mnist(write_images(tmp_path / "m.npz", 784))
+    run = protocol.Run("MNIST", "residual", epochs=15, batch=25, rate=0.01, record_every=15)
+    last = beyond.recorded(run, data, tmp_path).history[-1]
+    model, x = residual().eval(), torch.as_tensor(data.x_train).view(-1, 1, 28, 28)
+    _, *arrays = np.load(next(tmp_path.glob("MNIST-*"))).values()
+    model.load_state_dict(dict(zip(model.state_dict(), map(torch.tensor, arrays), strict=True)))
+    assert model[1].num_batches_tracked == 15 * 4
+    assert last["train_accuracy"] == np.mean(model(x).argmax(1).numpy() == data.y_train)
+    for kind, tolerance in (("absolute", 0.1), ("relative", 0.02)):
+        lann = pylann.build(model, x, tolerance, relative=kind == "relative", output="centered")
+        assert last[f"{kind}_complexity"] == lann.complexity > 0
+
+
+def test_the_convolutional_part_runs_alone_and_compares_the_right_networks(cli, tmp_path):
+    words = ("reproduce", "hu", "--only-convolutional", "--quick", "--out", tmp_path / "out")
+    assert "--mnist" in cli(*words).stderr
+    mnist = write_images(tmp_path / "m.npz", 784)
+    tables = json.loads(cli(*words, "--mnist", mnist, "--json").stdout)
+    assert tables.keys() == {"quick", "convolutional", "questions"}
+    plain, l1, shuffled = tables["convolutional"][:3]
+    assert shuffled["relative_complexity"] != plain["relative_complexity"]
+    rises, falls, random = tables["questions"][1::4]
+    assert rises["expected_higher"] == plain["relative_complexity"] != rises["expected_lower"]
+    assert falls["expected_lower"] == l1["relative_complexity"] != falls["expected_higher"]
+    assert random["expected_higher"] == shuffled["relative_complexity"]
+
+
+@pytest.mark.parametrize(
+    ("higher", "expected"),
+    [([3, 4], "yes"), ([2, 9], "unclear"), ([0, 0.5], "opposite"), ([3, np.nan], "unclear")],
+)
+def test_an_answer_needs_all_seeds_apart(higher, expected):
+    assert beyond.answer([1, 2], higher) == expected
 
 
 def test_a_table_shows_means_and_keeps_each_seed():

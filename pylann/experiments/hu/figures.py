@@ -1,14 +1,26 @@
-"""Figures 3 to 14, and the ranking. One that needs a data set that was not given is left out."""
+"""Figures 3 to 14, and ours. One that needs a data set that was not given is left out."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pylann import plot
-from pylann.experiments.hu.protocol import GROWTH, OVERFITTING, RANKED, STABILITY, TOLERANCE, USUAL
+from pylann.experiments.convolutional import ARCHITECTURES
+from pylann.experiments.hu.beyond import series
+from pylann.experiments.hu.protocol import (
+    GROWTH,
+    OVERFITTING,
+    RANKED,
+    STABILITY,
+    TOLERANCE,
+    TOLERANCES,
+    TRAININGS,
+    USUAL,
+)
 from pylann.experiments.hu.ranking import predictors
-from pylann.experiments.hu.runs import Trained, by_seed
+from pylann.experiments.hu.runs import Recorded, Trained, by_seed
 from pylann.plot.canvas import panels
 
 if TYPE_CHECKING:
@@ -25,8 +37,14 @@ _LABELS = {
 }
 
 
-def figures(results: list[Trained]) -> Iterator[tuple[str, "Figure"]]:
+def figures(
+    results: list[Trained], convolutional: list[Recorded]
+) -> Iterator[tuple[str, "Figure"]]:
     """Each figure with its file's stem. Those of a single network show the first seed."""
+    if convolutional:
+        yield "convolutional", _convolutional(convolutional)
+    if not results:
+        return
     yield "figure7", _boundaries(results, ("NM", "L1", "L2"))
     yield "figure9", _boundaries(results, USUAL)
     given = [data for data in GROWTH if any(each.run.data == data for each in results)]
@@ -51,6 +69,16 @@ def figures(results: list[Trained]) -> Iterator[tuple[str, "Figure"]]:
         yield "ranking", _ranking([each for each in results if each.run.ranked])
 
 
+def _convolutional(results: list[Recorded]) -> "Figure":
+    figure, axes = panels(len(ARCHITECTURES), len(TOLERANCES))
+    for (network, kind), ax in zip(product(ARCHITECTURES, TOLERANCES), axes, strict=True):
+        for name in TRAININGS:
+            _over_epochs(ax, series(results, network, name), f"{kind}_complexity", name)
+        title = f"{network}, {kind} tolerance of {TOLERANCES[kind]}"
+        ax.set(title=title, ylabel=_LABELS["complexity"])
+    return figure
+
+
 def _each(results: list[Trained], draw: Callable[[Trained, "Axes"], "Axes"]) -> "Figure":
     figure, axes = panels(1, len(results))
     for each, ax in zip(results, axes, strict=True):
@@ -69,14 +97,14 @@ def _boundaries(results: list[Trained], regularisers: Sequence[str]) -> "Figure"
     return figure
 
 
-def _over_epochs(ax: "Axes", seeds: list[Trained], key: str, label: str) -> None:
+def _over_epochs(ax: "Axes", seeds: Sequence[Recorded], key: str, label: str) -> None:
     """The mean over the seeds, in a band from the least to the greatest."""
     epochs = [record["epoch"] for record in seeds[0].history]
     values = np.array([[record[key] for record in each.history] for each in seeds])
     means = [{"epoch": e, key: mean} for e, mean in zip(epochs, values.mean(axis=0), strict=True)]
     color = plot.history(means, key, label=label, ax=ax).lines[-1].get_color()
     ax.fill_between(epochs, values.min(axis=0), values.max(axis=0), color=color, alpha=0.2, lw=0)
-    ax.set_ylabel(_LABELS[key])
+    ax.set_ylabel(_LABELS.get(key, key))
 
 
 def _growth(results: list[Trained], data_sets: list[str]) -> "Figure":

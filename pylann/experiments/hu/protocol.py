@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 from pylann.experiments.classifiers import MNIST_NETWORKS
+from pylann.experiments.convolutional import ARCHITECTURES
 from pylann.experiments.moons import WIDTHS
 
 TOLERANCE = 0.1
@@ -40,6 +41,17 @@ REGULARISERS = {
 }
 USUAL = ("NM", "PR", "C-L1", "L1", "L2")
 
+# Past the paper. Each training is a data set and a regulariser.
+SHUFFLED, TEST_ROWS = "MNIST shuffled", 2000
+TRAININGS = {"NM": ("MNIST", "NM"), "L1": ("MNIST", "L1"), "random labels": (SHUFFLED, "NM")}
+TOLERANCES = {"absolute": TOLERANCE, "relative": 0.02}
+# What each question compares, as a training and a record of its history: yes if the second is more.
+QUESTIONS = {
+    "rises in training": (("NM", 0), ("NM", -1)),
+    "falls under L1": (("L1", -1), ("NM", -1)),
+    "higher on random labels": (("NM", -1), ("random labels", -1)),
+}
+
 
 @dataclass(frozen=True)
 class Run:
@@ -64,6 +76,9 @@ class Run:
     rows: int | None = None
     ranked: bool = False
 
+    def records(self, epoch: int) -> bool:
+        return epoch in (1, self.epochs) or epoch % self.record_every == 0
+
 
 def plan(data_sets: list[str], seeds: int, quick: bool) -> list[Run]:
     """Every run on these data sets. Seed by seed, so that an interrupted study has whole seeds."""
@@ -87,6 +102,16 @@ def plan(data_sets: list[str], seeds: int, quick: bool) -> list[Run]:
     ]
     later_seeds = [replace(run, seed=seed) for seed in range(1, seeds) for run in paper]
     runs = [run for run in [*paper, *_ranked(), *later_seeds] if run.data in data_sets]
+    return [_shortened(run) for run in runs] if quick else runs
+
+
+def convolutional_plan(seeds: int, quick: bool) -> list[Run]:
+    """The runs past the paper, on few enough rows for both networks to memorise random labels."""
+    choices = itertools.product(range(seeds), ARCHITECTURES, TRAININGS.values())
+    runs = [
+        Run(data, network, name, seed, epochs=80, batch=50, rate=3e-3, record_every=10, rows=1000)
+        for seed, network, (data, name) in choices
+    ]
     return [_shortened(run) for run in runs] if quick else runs
 
 

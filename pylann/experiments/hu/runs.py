@@ -4,18 +4,18 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from pylann.experiments.classifiers import seeded_classifier, train_epoch
+from pylann.experiments.classifiers import dense, seeded_classifier, train_epoch
 from pylann.experiments.hu.protocol import (
     ABLATED,
     NETWORKS,
@@ -39,20 +39,27 @@ from pylann.training import ComplexityTracker, CustomizedL1, NeuronPruner
 # Part of each kept run's name: raise it when `train` would give other networks or records.
 _VERSION = 1
 
+# A trained model's arrays, and its history.
+Outcome = tuple[list[np.ndarray], list[dict[str, float]]]
+
 
 @dataclass(frozen=True, eq=False)
-class Trained:
-    """A finished run. Each analysis of it is made once, when first asked for.
-
-    Attributes:
-        data: the rows that it was trained and tested on.
-        history: the tracker's records, with train_accuracy, test_accuracy and their gap.
-    """
+class Recorded:
+    """A finished run. Its records have C, train_accuracy, test_accuracy and their gap."""
 
     run: Run
+    history: list[dict[str, float]]
+
+
+_Result = TypeVar("_Result", bound=Recorded)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained(Recorded):
+    """With its dense network and its rows. Each analysis is made once, when first asked for."""
+
     data: DataSet
     network: Network
-    history: list[dict[str, float]]
 
     @cached_property
     def lann(self) -> LANN:
@@ -77,9 +84,9 @@ class Trained:
 
 
 def by_seed(
-    results: list[Trained], data: str, network: str, regulariser: str = "NM"
-) -> list[Trained]:
-    """One of the paper's networks, once for each seed; none if its data set was not given."""
+    results: list[_Result], data: str, network: str, regulariser: str = "NM"
+) -> list[_Result]:
+    """A network that is not ranked, once for each seed; none if its data set was not given."""
     names = attrgetter("data", "network", "regulariser", "ranked")
     return [each for each in results if names(each.run) == (data, network, regulariser, False)]
 
@@ -87,47 +94,65 @@ def by_seed(
 def trained(run: Run, data: DataSet, folder: Path) -> Trained:
     """The run's result from `folder`, where it is first trained and saved if it is not there."""
     hidden, activation = NETWORKS[run.network]
-    identity = (_VERSION, run, hidden, activation, REGULARISERS[run.regulariser], _checksum(data))
+    rows = data.first(run.rows) if run.rows else data
+    arrays, history = kept(run, (hidden, activation), data, folder, lambda: train(run, rows))
+    network = Network(arrays[: len(hidden) + 1], arrays[len(hidden) + 1 :], activation)
+    return Trained(run, history, rows, network)
+
+
+def kept(
+    run: Run, settings: Sequence[object], data: DataSet, folder: Path, make: Callable[[], Outcome]
+) -> Outcome:
+    """What `make` gives, which is called only if `folder` has no file of this run and data."""
+    identity = (_VERSION, run, *settings, REGULARISERS[run.regulariser], _checksum(data))
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
     name = re.sub(r"[^\w-]+", "_", f"{run.data}-{run.network}-{run.regulariser}-{run.seed}")
     path = folder / f"{name}-{digest}.npz"
-    data = data.first(run.rows) if run.rows else data
     if not path.exists():
-        network, history = train(run, data)
+        arrays, history = make()
         with atomic_write(path) as file:
-            np.savez(file, json.dumps(history), *network.weights, *network.biases)
+            np.savez(file, json.dumps(history), *arrays)
     with reading(str(path), "a saved run; delete it to train again"), np.load(path) as archive:
         text, *arrays = archive.values()
-        network = Network(arrays[: len(hidden) + 1], arrays[len(hidden) + 1 :], activation)
-        return Trained(run, data, network, json.loads(str(text)))
+        return arrays, json.loads(str(text))
 
 
-def train(run: Run, data: DataSet) -> tuple[Network, list[dict[str, float]]]:
-    """The trained network and its history."""
+def train(run: Run, data: DataSet) -> Outcome:
+    """The trained network's weights and then its biases, and its history."""
     hidden, activation = NETWORKS[run.network]
     kind, strength = REGULARISERS[run.regulariser]
     widths = (data.x_train.shape[1], *hidden, 2 if run.data == "MOON" else 10)
-    x, labels = torch.as_tensor(data.x_train), torch.as_tensor(data.y_train)
+    x, new = torch.as_tensor(data.x_train), partial(dense, widths, activation)
     pruning_epochs = np.ceil(np.arange(1, PRUNING_STEPS + 1) * run.epochs / (PRUNING_STEPS + 1))
-    with seeded_classifier(widths, activation, run.rate, run.seed) as (model, optimizer):
+    with seeded_classifier(new, run.rate, run.seed) as (model, optimizer):
         tracker = ComplexityTracker(model, x, TOLERANCE)
         pruner = NeuronPruner(model, x, optimizer, strength) if kind == "pruning" else None
-        penalty = _penalty(kind, strength, model, x)
-        for epoch in range(1, run.epochs + 1):
-            with _subnormals_flushed():
-                train_epoch(model, optimizer, x, labels, run.batch, penalty)
-            if epoch in (1, run.epochs) or epoch % run.record_every == 0:
-                tracker.update(epoch, **_accuracies(as_network(model), data))
+        penalty = penalty_of(run, model, x)
+        for epoch in epochs(run, model, optimizer, x, data.y_train, penalty):
+            if run.records(epoch):
+                tracker.update(epoch, **accuracies(as_network(model), data))
             if pruner and epoch in pruning_epochs and epoch < run.epochs:
                 pruner.step()
             if isinstance(penalty, CustomizedL1) and epoch % run.refresh_every == 0:
                 penalty.update()
-    return as_network(model), tracker.history
+    network = as_network(model)
+    return [*network.weights, *network.biases], tracker.history
 
 
-def _penalty(kind: str, weight: float, model: Any, x: Any) -> Callable[[], Any] | None:
+def epochs(
+    run: Run, model: Any, optimizer: Any, x: Any, labels: np.ndarray, penalty: Any
+) -> Iterator[int]:
+    """Train, and yield each epoch's number when it is over."""
+    for epoch in range(1, run.epochs + 1):
+        with _subnormals_flushed():
+            train_epoch(model.train(), optimizer, x, torch.as_tensor(labels), run.batch, penalty)
+        yield epoch
+
+
+def penalty_of(run: Run, model: Any, x: Any) -> Callable[[], Any] | None:
     """Each covers the hidden layers' weights, so customized L1 differs only in its coefficients."""
-    matrices = [layer.weight for layer in model[:-1:2]]
+    kind, weight = REGULARISERS[run.regulariser]
+    matrices = [each for each in model[:-1].parameters() if each.ndim > 1]
     match kind:
         case "l1":
             return lambda: weight * sum(matrix.abs().sum() for matrix in matrices)
@@ -138,7 +163,7 @@ def _penalty(kind: str, weight: float, model: Any, x: Any) -> Callable[[], Any] 
     return None
 
 
-def _accuracies(network: Network, data: DataSet) -> dict[str, float]:
+def accuracies(network: Callable[[np.ndarray], np.ndarray], data: DataSet) -> dict[str, float]:
     on_train = np.mean(network(data.x_train).argmax(axis=1) == data.y_train)
     on_test = np.mean(network(data.x_test).argmax(axis=1) == data.y_test)
     return {"train_accuracy": on_train, "test_accuracy": on_test, "gap": on_train - on_test}

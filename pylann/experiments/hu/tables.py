@@ -1,22 +1,28 @@
 """The study's numbers, beside the paper's where it prints any."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from pylann.experiments.convolutional import ARCHITECTURES
+from pylann.experiments.hu.beyond import answer, series
 from pylann.experiments.hu.protocol import (
     ABLATED,
     GROWTH,
     OVERFITTING,
+    QUESTIONS,
     REGULARISERS,
     STABILITY,
+    TOLERANCES,
+    TRAININGS,
     USUAL,
 )
 from pylann.experiments.hu.ranking import kendall_taus, predictors
-from pylann.experiments.hu.runs import Trained, by_seed
+from pylann.experiments.hu.runs import Recorded, Trained, by_seed
 
 # Table 2: C and the number of regions.
 _TABLE_2 = {
@@ -38,6 +44,8 @@ _TABLE_3 = {
     ("CIFAR", "L3M400T"): (0.0984, 0.0976),
     ("CIFAR", "L3M(768,256,128)T"): (0.0970, 0.0979),
 }
+
+_MEASURES = ("complexity", "breakpoints")
 
 Row = dict[str, Any]
 
@@ -68,7 +76,7 @@ class Table:
         ]
 
 
-def tables(results: list[Trained]) -> Iterator[Table]:
+def tables(results: list[Trained], convolutional: list[Recorded]) -> Iterator[Table]:
     """Each table that these results have rows for."""
     for name, title, rows in (
         ("table2", "Table 2: regularisation on two moons", _two_moons),
@@ -80,11 +88,14 @@ def tables(results: list[Trained]) -> Iterator[Table]:
         ("ranking", "Kendall's tau with the gap between training and test accuracy", _ranking),
         ("ranked", "The networks that were ranked", _ranked),
     ):
-        if found := list(rows(results)):
+        if results and (found := list(rows(results))):
             yield Table(name, title, found)
+    if convolutional:
+        yield Table("convolutional", "Convolutional networks", list(_convolutional(convolutional)))
+        yield Table("questions", "Three questions about their C", list(_questions(convolutional)))
 
 
-def _last(seeds: list[Trained], *keys: str) -> Row:
+def _last(seeds: Sequence[Recorded], *keys: str) -> Row:
     return {key: [each.history[-1][key] for each in seeds] for key in keys}
 
 
@@ -173,6 +184,27 @@ def _ranked(results: list[Trained]) -> Iterator[Row]:
         if (run := each.run).ranked:
             names = {"network": run.network, "training": run.regulariser, "epochs": run.epochs}
             yield {**names, **predictors(each), "gap": each.history[-1]["gap"]}
+
+
+def _convolutional(results: list[Recorded]) -> Iterator[Row]:
+    keys = [f"{kind}_{measure}" for kind, measure in product(TOLERANCES, _MEASURES)]
+    for network, training in product(ARCHITECTURES, TRAININGS):
+        last = _last(series(results, network, training), "train_accuracy", "test_accuracy", *keys)
+        yield {"network": network, "training": training, **last}
+
+
+def _questions(results: list[Recorded]) -> Iterator[Row]:
+    for question, network, kind in product(QUESTIONS, ARCHITECTURES, TOLERANCES):
+        row: Row = {"question": question, "network": network, "tolerance": kind}
+        for measure in _MEASURES:
+            first, second = (
+                [each.history[at][f"{kind}_{measure}"] for each in series(results, network, name)]
+                for name, at in QUESTIONS[question]
+            )
+            if measure == "complexity":
+                row |= {"expected_lower": first, "expected_higher": second}
+            row[f"by_{measure}"] = answer(first, second)
+        yield row
 
 
 def _text(cell: Any) -> str:
