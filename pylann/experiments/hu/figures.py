@@ -1,10 +1,8 @@
 """Figures 3 to 14, and ours. One that needs a data set that was not given is left out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from pylann import plot
 from pylann.experiments.convolutional import ARCHITECTURES
@@ -29,6 +27,7 @@ if TYPE_CHECKING:
 
 _LABELS = {
     "complexity": "complexity C",
+    **{f"{kind}_complexity": f"C, {kind} tolerance {size}" for kind, size in TOLERANCES.items()},
     "gap": "training − test accuracy",
     "train_accuracy": "training accuracy",
     "test_accuracy": "test accuracy",
@@ -72,10 +71,10 @@ def figures(
 def _convolutional(results: list[Recorded]) -> "Figure":
     figure, axes = panels(len(ARCHITECTURES), len(TOLERANCES))
     for (network, kind), ax in zip(product(ARCHITECTURES, TOLERANCES), axes, strict=True):
-        for name in TRAININGS:
-            _over_epochs(ax, series(results, network, name), f"{kind}_complexity", name)
-        title = f"{network}, {kind} tolerance of {TOLERANCES[kind]}"
-        ax.set(title=title, ylabel=_LABELS["complexity"])
+        groups = {name: series(results, network, name) for name in TRAININGS}
+        _over_epochs(ax, groups, f"{kind}_complexity").set_title(network)
+    for ax in axes[1:]:
+        ax.get_legend().remove()
     return figure
 
 
@@ -97,30 +96,25 @@ def _boundaries(results: list[Trained], regularisers: Sequence[str]) -> "Figure"
     return figure
 
 
-def _over_epochs(ax: "Axes", seeds: Sequence[Recorded], key: str, label: str) -> None:
-    """The mean over the seeds, in a band from the least to the greatest."""
-    epochs = [record["epoch"] for record in seeds[0].history]
-    values = np.array([[record[key] for record in each.history] for each in seeds])
-    means = [{"epoch": e, key: mean} for e, mean in zip(epochs, values.mean(axis=0), strict=True)]
-    color = plot.history(means, key, label=label, ax=ax).lines[-1].get_color()
-    ax.fill_between(epochs, values.min(axis=0), values.max(axis=0), color=color, alpha=0.2, lw=0)
-    ax.set_ylabel(_LABELS.get(key, key))
+def _over_epochs(ax: "Axes", groups: Mapping[str, Sequence[Recorded]], key: str) -> "Axes":
+    histories = {name: [each.history for each in seeds] for name, seeds in groups.items()}
+    plot.history(histories, key, ax=ax).set_ylabel(_LABELS[key])
+    return ax
 
 
 def _growth(results: list[Trained], data_sets: list[str]) -> "Figure":
     figure, axes = panels(1, len(data_sets))
     for data, ax in zip(data_sets, axes, strict=True):
-        for network in GROWTH[data]:
-            _over_epochs(ax, by_seed(results, data, network), "complexity", network)
-        ax.set_title(data)
+        groups = {network: by_seed(results, data, network) for network in GROWTH[data]}
+        _over_epochs(ax, groups, "complexity").set_title(data)
     return figure
 
 
 def _regularised(results: list[Trained], names: Sequence[str], keys: Sequence[str]) -> "Figure":
     figure, axes = panels(1, len(keys))
+    groups = {name: by_seed(results, "CIFAR", OVERFITTING["CIFAR"], name) for name in names}
     for key, ax in zip(keys, axes, strict=True):
-        for name in names:
-            _over_epochs(ax, by_seed(results, "CIFAR", OVERFITTING["CIFAR"], name), key, name)
+        _over_epochs(ax, groups, key)
     axes[-1].get_legend().remove()  # One is enough, and this one would cover the curves.
     figure.suptitle(f"CIFAR, {OVERFITTING['CIFAR']}")
     return figure
