@@ -68,6 +68,15 @@ def add_pieces(model: Any, data: Any, options: Options, until: Until) -> LANN:
         return fit_jointly(lann, cast(ErrorEvaluator, error), options)
 
 
+def stop_rule(tolerance: float | None, options: Options) -> Until:
+    """When to stop, by the user's tolerance or budget."""
+    if tolerance is not None:
+        tolerance = positive_number(tolerance, "the tolerance")
+        if options.breakpoints is not None:
+            raise PylannError("give a tolerance or a budget of breakpoints, not both")
+    return partial(find_stop, tolerance, options)
+
+
 @with_options
 def build(model: Any, data: Any, tolerance: float | None = None, **options: Any) -> LANN:
     """Replace a network's activations by few linear pieces that meet a mean error on `data`.
@@ -94,11 +103,7 @@ def build(model: Any, data: Any, tolerance: float | None = None, **options: Any)
     ((array([3]),), 1.0986)
     """
     chosen = Options(**options)
-    if tolerance is not None:
-        tolerance = positive_number(tolerance, "the tolerance")
-        if chosen.breakpoints is not None:
-            raise PylannError("give a tolerance or a budget of breakpoints, not both")
-    return add_pieces(model, data, chosen, partial(find_stop, tolerance, chosen))
+    return add_pieces(model, data, chosen, stop_rule(tolerance, chosen))
 
 
 @with_options

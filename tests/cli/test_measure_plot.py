@@ -23,7 +23,7 @@ def files(tmp_path, monkeypatch):
 def test_a_plot_is_written_and_changes_no_result(cli, tmp_path, method):
     words = ("measure", "$a_$.onnx", "x.npy", "--json", "--relative", "--method", method)
     assert json.loads(cli(*words, "--plot", "a.svg").stdout) == json.loads(cli(*words).stdout)
-    assert "Suggested tolerance" in (tmp_path / "a.svg").read_text()
+    assert "this LANN" in (tmp_path / "a.svg").read_text()
 
 
 def test_several_models_get_a_picture_each(cli, tmp_path):

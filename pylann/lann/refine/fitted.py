@@ -21,20 +21,23 @@ _LEAST_GAIN = 1e-14
 # Knots added one at a time find this many arcs between inflections, and miss some of many more.
 _MOST_ARCS = 40
 _TASK_NEURONS = 64
-_SMOOTHED_ROWS = 10
+# The KDE counts as so many rows, or as much as the rows themselves where those are few.
+_SMOOTHED_ROWS, _FEW_ROWS = 10, 300
 
 # A neuron's fits are listed from 1 piece up, each with one knot more than it has pieces.
 _FIRST_KNOT = np.cumsum(np.arange(MOST_WAVY_PIECES + 2)) - 1
 
 
 def sharpened(weights: np.ndarray, histogram: Histogram) -> np.ndarray:
-    """Each cell's share of the rows themselves, with the KDE's `weights` as a few rows more.
+    """Each cell's share of the rows themselves, with the KDE's `weights` as some rows more.
 
     Smoothing moves a saturated neuron's mass onto the bend of its curve, and a fit would spend
-    pieces there. A trace of it keeps a fit to few rows from following them too closely.
+    pieces there. But it keeps a fit to few rows from following them too closely.
     """
     rows = histogram.in_cells(weights.shape[1] - 2 * histogram.tails + 2)
-    return (rows + _SMOOTHED_ROWS * weights) / (histogram.counts[0].sum() + _SMOOTHED_ROWS)
+    count = histogram.counts[0].sum()
+    smoothed = max(_SMOOTHED_ROWS, _FEW_ROWS**2 / count)
+    return (rows + smoothed * weights) / (count + smoothed)
 
 
 class Fits:

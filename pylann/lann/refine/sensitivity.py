@@ -1,6 +1,5 @@
 """How much a neuron's error matters at the outputs, depending on its pre-activation."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +7,15 @@ import numpy as np
 from pylann.data.rows import sample_indices
 from pylann.lann.forward.protocol import Forward, Gradients
 from pylann.lann.refine.grid import Grid
+from pylann.lann.refine.statistics import ActivationStatistics
 
 _MOST_SAMPLES = 4096  # of one neuron in one batch
 _BANDS = 16
-# A band's mean is drawn toward the neuron's, as if by so many more rows.
-_PRIOR_ROWS = 4
+# A band's mean is drawn toward the neuron's, as if by so many more rows. It is drawn harder where
+# the data has few samples, since new rows will then matter in other places.
+_PRIOR_ROWS, _FEW_SAMPLES = 4, 5000
+# Where there are no bands, each sample also weighs this share of the neuron's mean.
+_PRIOR_SHARE = 0.1
 # A neuron may matter only on rows that the sample missed.
 _LEAST_SHARE = 1e-10
 
@@ -33,46 +36,81 @@ class Sensitivity:
 
 
 def sensitivities(
-    f: Forward, scales: np.ndarray, grids: Sequence[Grid], shared: bool
-) -> list[Sensitivity]:
-    """Each site's, by backpropagation on a seeded sample of rows. A `shared` site has one.
+    f: Forward, scales: np.ndarray, statistics: ActivationStatistics
+) -> list[Sensitivity | np.ndarray]:
+    """Each site's, by backpropagation on a seeded sample of rows. A shared site has one.
 
     Random signs on the outputs give each |∂f/∂h|² in one backward pass. A row's error is about the
     root of the sum of all neurons' squared effects, so each row's squares are divided by that root:
     what is wanted is a small mean of |g − f|, not of its square. That is left out where sites
     differ in their samples, which then cannot be matched.
+
+    A site with kinks gets (neurons, pieces, 3): the means of the cost times 1, z and z², with
+    samples on other pieces as 0.
     """
 
-    def by_band(found: Gradients) -> list[np.ndarray]:
+    def add_up(found: Gradients) -> list[np.ndarray]:
         matched = len({z.shape[1] for z, _ in found}) == 1
         for site, (z, gradient) in enumerate(found):
             if z.shape[1] > _MOST_SAMPLES:
                 some = sample_indices(z.shape[1], _MOST_SAMPLES)
                 found[site] = z[:, some], gradient[:, some]
-        roots = np.sqrt(sum(_squares(g).sum(axis=0) for _, g in found)) if matched else 1
-        sums = []
-        for grid, (z, gradient) in zip(grids, found, strict=True):
-            costs = np.nan_to_num(_squares(gradient) / roots, copy=False)
-            bands = np.minimum((_BANDS * grid.band(z)).astype(np.int64), _BANDS - 1)
-            functions = 1 if shared else len(z)
-            bands += _BANDS * np.arange(functions)[:, np.newaxis]
-            both = [
-                np.bincount(bands.ravel(), w, _BANDS * functions) for w in (None, costs.ravel())
-            ]
-            sums.append(np.reshape(both, (2, functions, _BANDS)))
-        return sums
+        roots = np.sqrt(sum(map(_effects, statistics.grids, found))) if matched else 1
+        return [
+            _sums(
+                grid, z, np.nan_to_num(_squares(g) / roots, copy=False, posinf=0), statistics.shared
+            )
+            for grid, (z, g) in zip(statistics.grids, found, strict=True)
+        ]
 
     with np.errstate(all="ignore"):
-        blocks = f.map_gradients((scales.min() / scales).astype(f.dtype), by_band)
+        blocks = f.map_gradients((scales.min() / scales).astype(f.dtype), add_up)
     by_site = [np.sum(site, axis=0) for site in zip(*blocks, strict=True)]
-    counts, costs = np.concatenate(by_site, axis=1)
-    seen = counts.sum(axis=1, keepdims=True)
-    means = costs.sum(axis=1, keepdims=True) / np.maximum(seen, 1)
-    means[seen == 0] = means.max()  # Its branch was not taken, so it may matter as much as any.
-    bands = (costs + _PRIOR_ROWS * means) / (counts + _PRIOR_ROWS)
-    bands += _LEAST_SHARE * (means.max() or 1)
-    ends = np.cumsum([site.shape[1] for site in by_site])
-    return list(map(Sensitivity, grids, np.split(bands, ends[:-1])))
+    totals = [sums.sum(axis=2, keepdims=True) for sums in by_site]
+    seen = [np.maximum(counts[..., 0], 1) for counts, _ in totals]
+    # The mean of z² where there are kinks, whose errors scale with z; and else 1.
+    sizes = [
+        np.where(t[0, ..., -1], t[0, ..., -1] / n, 1) for t, n in zip(totals, seen, strict=True)
+    ]
+    means = [costs[..., 0] / n for (_, costs), n in zip(totals, seen, strict=True)]
+    greatest = max((mean * size).max() for mean, size in zip(means, sizes, strict=True))
+    results: list[Sensitivity | np.ndarray] = []
+    for site, ((counts, costs), grid) in enumerate(zip(by_site, statistics.grids, strict=True)):
+        # Where a neuron's branch was not taken, it may matter as much as any.
+        mean = np.where(totals[site][0, ..., 0] > 0, means[site], greatest)
+        least = _LEAST_SHARE * (greatest or 1) / sizes[site]
+        if grid.activation.kinks:
+            usual = (_PRIOR_SHARE * mean + least)[..., np.newaxis]
+            results.append((costs + usual * counts) / seen[site][..., np.newaxis])
+        else:
+            prior = _PRIOR_ROWS * max(1, _FEW_SAMPLES / statistics.samples(site))
+            bands = (costs[..., 0] + prior * mean) / (counts[..., 0] + prior)
+            results.append(Sensitivity(grid, bands + least))
+    return results
+
+
+def _effects(grid: Grid, found: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """For each sample, the sum of a site's squared effects. A ReLU's error scales with its z."""
+    z, gradient = found
+    scales = z.std(axis=1, keepdims=True) if grid.activation.kinks else 1
+    return _squares(scales * gradient).sum(axis=0)
+
+
+def _sums(grid: Grid, z: np.ndarray, costs: np.ndarray, shared: bool) -> np.ndarray:
+    """(2, functions, bands or pieces, powers of z): sums over the samples, plain and with costs."""
+    if kinks := grid.activation.kinks:
+        size, bands, z = len(kinks) + 1, sum(z > kink for kink in kinks), z.astype(np.float64)
+        weights = [[None, z, z * z], [costs, costs * z, costs * z * z]]
+    else:
+        size, bands = _BANDS, np.minimum((_BANDS * grid.band(z)).astype(np.int64), _BANDS - 1)
+        weights = [[None], [costs]]
+    functions = 1 if shared else len(z)
+    cells = (bands + size * np.arange(functions)[:, np.newaxis]).ravel()
+    sums = [
+        [np.bincount(cells, w if w is None else w.ravel(), size * functions) for w in powers]
+        for powers in weights
+    ]
+    return np.swapaxes(sums, 1, 2).reshape(2, functions, size, -1)
 
 
 def _squares(gradient: np.ndarray) -> np.ndarray:

@@ -32,6 +32,7 @@ class ActivationStatistics:
         groups: the sites that share their functions.
         shared: whether all neurons of a site do.
         largest: the largest size of any neuron's pre-activation.
+        keeps_kinks: whether an activation that is piecewise linear already stays as it is.
     """
 
     grids: list[Grid]
@@ -39,6 +40,12 @@ class ActivationStatistics:
     groups: list[list[int]]
     shared: bool
     largest: float
+    keeps_kinks: bool
+
+    def samples(self, site: int) -> float:
+        """How many values each function of a site was given."""
+        found = self.by_function(site)
+        return float((found.counts if isinstance(found, Histogram) else found)[0].sum())
 
     def by_function(self, site: int) -> Any:
         """A site's distribution with one row for each of its functions."""
@@ -54,7 +61,7 @@ class ActivationStatistics:
     def pieces(self, tables: Sequence[PieceTable]) -> tuple[np.ndarray, ...]:
         """Each function's k. Of an activation that is kept exactly, those that the data reaches."""
         pieces = [table.sizes for table in tables]
-        for group in self.groups:
+        for group in self.groups if self.keeps_kinks else ():
             if not isinstance(self.distributions[group[0]], Histogram):
                 reached = np.count_nonzero(np.sum(list(map(self.by_function, group)), 0), axis=1)
                 for site in group:
@@ -83,7 +90,8 @@ def activation_statistics(f: Forward, options: Options) -> ActivationStatistics:
             tallies = [(_Curved if g.activation.kinks is None else _Kinked)(f, g) for g in grids]
             largest = f.observe(tallies, advance)
     found = run_tasks(lambda site, _: tallies[site].result(largest), len(tallies), f.workers)
-    return ActivationStatistics(grids, found, groups, options.share != "neuron", largest)
+    shared, keeps_kinks = options.share != "neuron", options.method == "tangent"
+    return ActivationStatistics(grids, found, groups, shared, largest, keeps_kinks)
 
 
 def _grids(f: Forward, groups: list[list[int]], size: int) -> list[Grid]:

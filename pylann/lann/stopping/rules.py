@@ -49,11 +49,11 @@ def _last_within_budget(options: Options, schedule: Schedule) -> int:
 
     budget, least = options.breakpoints, breakpoints(0)
     if options.method == "joint":  # It starts from more, and takes the others out.
-        budget = least + _JOINT_SURPLUS * (budget + 1)
+        budget = _JOINT_SURPLUS * (budget + 1)
     if least > budget:
         raise PylannError(
             f"the activations that are kept exactly already have {least:,} breakpoints: allow at "
-            "least that many"
+            "least that many, or use the fitted method"
         )
     # Each step adds a breakpoint at least. Going ever further spares working out too many.
     steps = 1

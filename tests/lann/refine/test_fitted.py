@@ -91,3 +91,12 @@ def test_constant_and_saturated_neurons_and_few_rows_are_ordinary(activation, ro
 def test_an_unreachable_tolerance_ends():
     with pytest.raises(ToleranceNotReached):
         pylann.build(random_network((2, 5, 1)), random_rows(5000, 2), 1e-12, method="fitted")
+
+
+def test_pieces_from_few_rows_hold_on_new_ones():
+    new = two_moons(5000, seed=99)[0]
+    builds = (
+        pylann.build(moons_network(), two_moons(200, seed=seed)[0], 0.01, method="fitted")
+        for seed in range(6)
+    )
+    assert np.mean([lann.error_on(new) for lann in builds]) < 0.013
