@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from pylann.data.box import sample_box
     from pylann.kernels import backends
     from pylann.lann.analysis.ablation import Ablation, ablation
+    from pylann.lann.analysis.bootstrap import Bootstrap, bootstrap
     from pylann.lann.analysis.propagation import ErrorPropagation, error_propagation
     from pylann.lann.analysis.tolerance import ToleranceCurve, suggest_tolerance, tolerance_curve
     from pylann.lann.build import build, complexity
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "LANN",
     "Ablation",
+    "Bootstrap",
     "Certificate",
     "ErrorPropagation",
     "Network",
@@ -37,6 +39,7 @@ __all__ = [
     "ablation",
     "as_network",
     "backends",
+    "bootstrap",
     "build",
     "build_certified",
     "complexity",
@@ -54,6 +57,7 @@ __all__ = [
 _HOMES = {
     "kernels": ("backends",),
     "lann.analysis.ablation": ("Ablation", "ablation"),
+    "lann.analysis.bootstrap": ("Bootstrap", "bootstrap"),
     "lann.build": ("build", "complexity"),
     "lann.analysis.tolerance": ("ToleranceCurve", "suggest_tolerance", "tolerance_curve"),
     "lann.refine.density": ("kde",),

@@ -36,6 +36,7 @@ class Rows:
         columns: the data's names for the inputs, if it has any.
         notes: in words, what else the data's file holds.
         arrays: the back end on whose device `source` may lie.
+        order: for each row, the one of `source` that stands in its place; by default itself.
     """
 
     source: np.ndarray
@@ -47,6 +48,7 @@ class Rows:
     columns: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
     arrays: Arrays = _HOST
+    order: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.source)
@@ -64,7 +66,7 @@ class Rows:
         return self.arrays.get(self._taken(which))
 
     def _taken(self, which: slice | np.ndarray) -> Array:
-        block = self.arrays.take(self.source, which)
+        block = self.arrays.take(self.source, which if self.order is None else self.order[which])
         if self.subtract is None and self.divide is None:
             return block
         exact = np.promote_types(block.dtype, self.dtype)  # Rounding first could lose an offset.
@@ -81,6 +83,10 @@ class Rows:
         shaped_as_rows(self.source, network.widths[0])
         require_same_axes(network.inputs.shape, tuple(self.source.shape[1:]))
         return replace(self, dtype=network.dtype, rounded_to=network.inputs.rounded_to)
+
+    def resampled(self, random: np.random.Generator) -> Self:
+        """As many rows, drawn with replacement. Nothing is copied."""
+        return replace(self, order=np.sort(random.integers(len(self), size=len(self))))
 
     def sample(self) -> np.ndarray:
         """The numbers of all rows, or of as many as can be looked at in a moment."""

@@ -20,6 +20,7 @@ from pylann.lann.forward.general.calls import Caller
 from pylann.lann.forward.general.shelf import Shelf
 
 _DATASET_ROWS = 32
+_LEAST_RESAMPLED = 8
 
 
 class Columns:
@@ -27,8 +28,8 @@ class Columns:
 
     is_for_a_module = True
 
-    def __init__(self, parts: Any) -> None:
-        self.parts, self.size = parts, 1
+    def __init__(self, parts: Any, order: np.ndarray | None = None) -> None:
+        self.parts, self.size, self._order = parts, 1, order
         lengths = {len(part) for part in tree_leaves(parts)}
         if len(lengths) != 1 or not (rows := lengths.pop()):
             raise PylannError("the data has no rows, or its parts differ in their number of rows")
@@ -42,6 +43,7 @@ class Columns:
 
     def take(self, rows: slice | np.ndarray) -> Any:
         """Any rows, as one batch."""
+        rows = rows if self._order is None else self._order[rows]
 
         def part_of(part: Any) -> torch.Tensor:
             return _as_tensor(part.as_given(rows) if isinstance(part, Rows) else part[rows])
@@ -51,6 +53,10 @@ class Columns:
     def sample(self, rows: int) -> "Columns":
         """A fixed sample of so many rows."""
         return Columns(self.take(sample_indices(self.rows, rows)))
+
+    def resampled(self, random: np.random.Generator) -> "Columns":
+        """As many rows, drawn with replacement."""
+        return Columns(self.parts, np.sort(random.integers(self.rows, size=self.rows)))
 
 
 class Batches:
@@ -83,6 +89,16 @@ class Batches:
     def sample(self, rows: int) -> "Batches":
         """Evenly spaced batches with about so many rows."""
         return Batches(map(self.__getitem__, spaced(len(self), rows / self.rows)), self._memory)
+
+    def resampled(self, random: np.random.Generator) -> "Batches":
+        """As many batches, drawn with replacement. Their rows may not be separable."""
+        if len(self) < _LEAST_RESAMPLED:
+            raise PylannError(
+                f"data in batches is resampled batch by batch, which takes {_LEAST_RESAMPLED} at "
+                f"least, and this has {len(self)}: make them smaller, or pass whole arrays"
+            )
+        chosen = random.integers(len(self), size=len(self)).tolist()
+        return Batches(map(self.__getitem__, chosen), self._memory)
 
 
 ModelData = Columns | Batches
