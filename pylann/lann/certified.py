@@ -4,6 +4,7 @@ Tubes around each activation are narrowed until the proof passes. With few input
 and cheap, so a joint fit then takes breakpoints out for as long as it still passes.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -32,6 +33,7 @@ from pylann.progress import Advance, progress_bar
 
 _MOST_JOINT_INPUTS = 4
 _ROWS = 4096
+_MANY_BREAKPOINTS = 500
 # Trials of tubes: the first few have a share of the budget, and only find the scale.
 _PILOTS, _PILOT_SHARE, _TRIALS, _MOST_TRIALS = 4, 16, 7, 16
 # A bound that has to be this close to the largest error is still quick to prove.
@@ -79,8 +81,8 @@ def build_certified(
     """
     f, low, high = read_on_box(model, low, high, activation, layers, input_shape)
     wanted = vector(max_error, "max_error", f.widths[-1])
-    if (wanted <= 0).any():
-        raise PylannError(f"max_error must be above 0, not {wanted.min():g}")
+    if (wanted < 1e-100).any():
+        raise PylannError(f"max_error must be above 0, and at least 1e-100, not {wanted.min():g}")
     problem, threads = Problem(f, low, high), thread_count(threads)
     with progress_bar("Proving", None, "boxes", progress) as advance, single_threaded_blas():
         if relative:
@@ -110,7 +112,7 @@ def _ranges(problem: Problem, threads: int, advance: Advance) -> np.ndarray:
 
     found = search(problem, goal, 1 + problem.usual_budget // 64, threads, advance)
     ranges = found.attained.reshape(2, -1).sum(axis=0)
-    if (is_constant := ~(ranges > 1e-12 * problem.sizes())).any():
+    if (is_constant := ~(ranges > 1e-12 * abs(found.attained[: problem.outputs]))).any():
         raise PylannError(
             f"output {is_constant.argmax()} is constant on this box, so a share of its range has "
             "no meaning: give max_error in the outputs' units"
@@ -149,26 +151,24 @@ class _Builder:
         closest, tried = None, set()
         for trial in range(_MOST_TRIALS):
             fit = self._in_tubes(self._prices)
-            budget = budget_of(problem := self._problem(fit), self._max_boxes)
-            allowed = -(-budget // _PILOT_SHARE) if trial < _PILOTS else budget
-            certificate = self._prove(problem, fit, allowed, is_final=False)
-            shares = np.fmin(certificate.bound / self._wanted, 1e100)
-            if closest is None or shares.max() < (closest.bound / self._wanted).max():
-                closest = certificate
-            is_cramped = certificate.boxes + 1 >= allowed < budget
-            is_stuck = (key := (fit.breakpoints, is_cramped)) in tried and trial >= _PILOTS
-            if self.best and (
-                is_stuck or trial >= _TRIALS - 1 or (0.96 < shares.max() <= 1 and not is_cramped)
-            ):
-                return
-            if is_stuck and shares.max() > 2:
+            full = budget_of(problem := self._problem(fit), self._max_boxes)
+            # Once a proof has passed, the effort is in proportion to what is left to save.
+            share = min(1, fit.breakpoints / _MANY_BREAKPOINTS) if self.best else 1
+            budget = math.ceil(full * (1 / _PILOT_SHARE if trial < _PILOTS else share)) or 1
+            if (key := (*(table.lines.tobytes() for table in fit.tables), budget)) not in tried:
+                certificate = self._prove(problem, fit, budget, is_final=False)
+            elif trial >= _PILOTS and (self.best or self._excess(certificate) > 2):
                 break
             tried.add(key)
+            excess = self._excess(certificate)
+            closest = min(closest or certificate, certificate, key=self._excess)
+            is_cramped = certificate.boxes + 1 >= budget < full and trial < _PILOTS
+            if self.best and (trial + 1 >= _TRIALS or (0.96 < excess <= 1 and not is_cramped)):
+                return
             # A tube's width falls as its price to the power of 2/3.
-            aim = 0.98 ** max(1, trial - _PILOTS)
-            balance = (shares / shares.max()).clip(0.25)
-            self._prices = self._prices * balance / balance.mean()
-            self._prices *= np.clip(shares.max() / aim, 0.01, 100) ** 1.5
+            balance = np.clip(np.fmin(certificate.bound / self._wanted, excess) / excess, 0.25, 1)
+            change = np.clip(excess / 0.98 ** max(1, trial - _PILOTS), 0.01, 100) ** 1.5
+            self._prices = np.minimum(self._prices * change * balance / balance.mean(), 1e200)
         if not self.best:
             raise _not_reached(closest, self._wanted)
 
@@ -219,7 +219,7 @@ class _Builder:
         wanted = np.tile(self._wanted, 2)
 
         def goal(best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return wanted * (1 if is_final else max(_MARGIN * (best / wanted).max(), 1e-3)), wanted
+            return wanted * (1 if is_final else max(_MARGIN * (best / wanted).max(), 0.05)), wanted
 
         found = search(problem, goal, budget, self._threads, self._advance, refute=is_final)
         certificate = certificate_of(problem, found)
@@ -227,6 +227,10 @@ class _Builder:
         if is_fewer and (certificate.bound <= self._wanted).all():
             self.best = fit, certificate
         return certificate
+
+    def _excess(self, certificate: Certificate) -> float:
+        """How many times too large the worst bound is."""
+        return float(np.clip((certificate.bound / self._wanted).max(), 1e-100, 1e100))
 
     def _problem(self, fit: Fit) -> Problem:
         return Problem(self._f, *self._box, fit.refitted or self._f, fit.tables)

@@ -14,41 +14,51 @@ from pylann.lann.refine.joint import Fit, JointFit, sample_size
 from pylann.lann.result import LANN
 from pylann.progress import progress_bar
 
-_CHECKED_ROWS = 8192
+_CHECKED_ROWS, _LEAST_SPLIT = 8192, 64
 _NEIGHBOURS, _MOST_CANDIDATES = 8, 512
 
 
 def fit_jointly(lann: LANN, errors: ErrorEvaluator, options: Options) -> LANN:
     """`lann` with fewer breakpoints at its tolerance, or with less error within its budget.
 
-    So many numbers could learn the rows by heart. A quarter of the rows is therefore kept out of
-    the fit, and must be within the tolerance by itself.
+    So many numbers could learn the rows by heart. So a quarter of them, with others around them, is
+    kept out of the fit. It must meet the tolerance, or do as well as with fitted pieces.
     """
     f, refit, tolerance = errors.f, options.refit_weights, lann.tolerance
     start = Fit(lann.tables)
     if not start.breakpoints and (tolerance or not lann.tables):
         return lann
     order = np.random.default_rng(0).permutation(f.rows)
-    kept_out = min(f.rows // 4, _CHECKED_ROWS) if tolerance else 0
+    kept_out = min(f.rows // 4, _CHECKED_ROWS) if tolerance and f.rows >= _LEAST_SPLIT else 0
     x = _rows_like(f.batches.rows, order[kept_out:], sample_size(f.network, start))
     counted = np.isfinite(errors.scales)
     units = errors.scales * (tolerance or lann.error or 1)
     joint = JointFit(f.network, f.model, x, units, Loss(1), thread_count(options.threads))
-    checked = joint.sampled(_rows_like(f.batches.rows, order[: kept_out or 3], _CHECKED_ROWS))
+    checked = joint.sampled(
+        _rows_like(f.batches.rows, order[: kept_out or None][::-1], _CHECKED_ROWS)
+    )
 
     def error(g: Hinged) -> float:
         return float(abs(g.chain(checked.x) - checked.y)[counted].mean())
 
-    def confirm(fit: Fit) -> bool:
-        return errors.measure(fit.tables, refitted=fit.refitted).error <= (tolerance or 0)
+    def measured(fit: Fit) -> float:
+        return errors.measure(fit.tables, refitted=fit.refitted).error
 
     with progress_bar("Fitting jointly", None, "rounds", options.progress) as advance:
         g = joint.hinged(lann.tables)
         if tolerance:
-            best = joint.fewest(g, error, confirm, refit, advance)
+            allowed = max(1, error(g))
+            best = joint.fewest(
+                g,
+                lambda g: error(g) / allowed,
+                lambda fit: measured(fit) <= tolerance,
+                refit,
+                advance,
+            )
         else:
             budget = start.breakpoints if options.breakpoints is None else options.breakpoints
-            best = joint.closest(g, budget, refit, advance)
+            fits = [joint.closest(g, budget, each, advance) for each in (False, True)[: 1 + refit]]
+            best = min(fits, key=measured)
     return with_fit(lann, best, errors) if best else lann
 
 

@@ -63,7 +63,9 @@ class Options:
         if self.method not in METHODS:
             raise PylannError(f"unknown method {self.method!r}: choose from {', '.join(METHODS)}")
         if self.refit_weights and self.method != "joint":
-            raise PylannError('only a joint fit can refit the weights: add method="joint"')
+            raise PylannError(
+                'only a joint fit can refit the weights: add method="joint" (--method joint)'
+            )
         if self.share not in SHARES:
             raise PylannError(f"unknown share {self.share!r}: choose from {', '.join(SHARES)}")
         if self.method == "joint" and self.share != "neuron":

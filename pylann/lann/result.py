@@ -313,6 +313,8 @@ class LANN:
     ) -> Certificate:
         """Prove a bound on each output's |g − f|, for all inputs from `low` to `high`.
 
+        The outputs are those that calling the LANN gives: before any head, and not centred.
+
         Args:
             low, high: the box, (inputs,) or one number for all.
             gap: stop once each bound is within this share of an error that was found.
@@ -322,9 +324,8 @@ class LANN:
         """
         from pylann.lann.verify import proofs, search
 
-        f, g = (centred(n.in_float64()) if self.output else n for n in (self.network, self.layers))
-        ends = box(low, high, f.widths[0], f.inputs.names)
-        problem = search.Problem(f, *ends, g, self.neuron_tables())
+        ends = box(low, high, self.network.widths[0], self.network.inputs.names)
+        problem = search.Problem(self.network, *ends, self.layers, self.neuron_tables())
         return proofs.certify(problem, gap, max_boxes, threads, progress)
 
     def to_relu(self, low: Any = None, high: Any = None, *, dtype: Any = None) -> Network:
@@ -351,6 +352,9 @@ class LANN:
 
     def to_milp(self, low: Any = None, high: Any = None, *, head: bool = True) -> "Milp":
         """g over a box as linear constraints, with at most one binary variable a breakpoint.
+
+        Solvers' tolerances are absolute. An output that varies by less than 0.001 gets a warning:
+        divide it by its range wherever your objective and constraints use it.
 
         Args:
             low, high: the box, (inputs,) or one number for all. By default the certificate's; one
@@ -399,7 +403,7 @@ class LANN:
         if self.refitted:
             raise PylannError(
                 "these pieces go with refitted weights, and this table has no place for them: "
-                "write JSON instead, with to_json"
+                "write JSON instead, with to_json (--export pieces.json)"
             )
         write_pieces_csv(path, self.sites, self.tables)
 

@@ -42,6 +42,12 @@ def test_few_rows_are_not_learned_by_heart():
     assert lann.error_on(NEW) < 0.03
 
 
+@pytest.mark.parametrize("rows", [20, 80])
+def test_few_rows_still_get_a_joint_fit(rows):
+    fitted, joint = (pylann.build(NETWORK, X[:rows], 0.02, method=m) for m in ("fitted", "joint"))
+    assert joint.breakpoints < 0.7 * fitted.breakpoints
+
+
 def test_everything_that_runs_g_has_the_refitted_weights(tmp_path):
     lann, x = built("joint", True), NEW[:50]
     expected = g_sums(lann, x)[-1].astype(float)

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pylann.activations import Activation
-from pylann.errors import UnsupportedModel
+from pylann.errors import PylannError, UnsupportedModel
 from pylann.kernels import single_threaded_blas
 from pylann.kernels.numba_only import enclosure
 from pylann.lann.analysis.windows import box
@@ -31,6 +31,8 @@ ACCURACY = 2.0**-45
 MOST_PERIODS = 2**12
 # Underflow loses under 2⁻¹⁰⁷⁴ a product, so under `_TINY` in all, while sizes stay below `_HUGE`.
 _TINY, _HUGE = 1e-150, 1e150
+MOST_WEIGHT = 1e100
+_MOST_POINTS = 2**22
 _CHUNK_VALUES = 2**19
 _LAYER_BOXES, _LAYER_WORK = 1024, 2**30
 
@@ -67,6 +69,9 @@ class _Neurons:
         boxes, tracks, width = low.shape
         ends, count, points = np.empty((boxes, width), np.int64), 12 * boxes * width, np.empty(0)
         while count > len(points):
+            if count > _MOST_POINTS and boxes > 1:  # As a sine has over a wide range.
+                halves = map(self.enclose, np.array_split(low, 2), np.array_split(high, 2))
+                return np.concatenate(list(halves), axis=1)
             points, pieces = np.empty(count), np.empty(count, np.int64)
             count = enclosure.place_points(
                 low, high, self._table.starts, self._knots, self._cuts, points, pieces, ends
@@ -140,6 +145,8 @@ class Bounder:
         self.free, self._tracks = free, 2 if f and g else 1
         self._layers = _side_by_side(f, g) if f and g else _affine(network)
         self._sizes = [(abs(weights), abs(bias)) for weights, bias in self._layers]
+        if max(weights.max() for weights, _ in self._sizes) > MOST_WEIGHT:
+            raise PylannError(f"nothing can be proved with weights beyond ±{MOST_WEIGHT:g}")
         self._neurons = [
             _Neurons(width, tables[i] if g else None, f.curves[i] if f else None)
             for i, width in enumerate(network.widths[1:-1])
@@ -150,7 +157,7 @@ class Bounder:
         products = np.cumsum(widths[:-1] * widths[1:])
         backward = widths[2:] @ products[:-1] if len(widths) > 2 else 0
         forward = (len(free) + 8) * (widths[0] + (products[-1] if len(products) else 0))
-        self.work = int(backward + forward + 4096 * widths.sum() // self._tracks)
+        self.work = int(backward + forward + 4096 * (widths.sum() // self._tracks + len(free) + 8))
         values = max((len(free) + 32) * widths.max(), widths.max() * widths[2:].max(initial=0))
         self.chunk = int(np.clip(_CHUNK_VALUES // values, 1, 1024))
 
@@ -179,6 +186,8 @@ class Bounder:
             middle, radius = (low + high) / 2, (high - low) / 2
             radius = (radius + share * (abs(middle) + radius)) @ weight_sizes.T
             middle, radius = middle @ weights.T + bias, radius + (share * bias_sizes + _TINY)
+            # Adding 0 times a centre makes NaN of one that has overflowed.
+            reach, radius = reach + 0 * centre, radius + 0 * middle
             low = np.fmax(np.fmax(centre - reach, middle - radius), -np.inf)
             high = np.fmin(np.fmin(centre + reach, middle + radius), np.inf)
             layers.append(np.stack([low, high]))

@@ -8,6 +8,7 @@ Solvers drop small coefficients and have absolute tolerances. So every variable 
 outputs runs from 0 to 1, whatever the user's units.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,8 @@ from pylann.network import Network
 
 # Below this share of a neuron's range, a jump at a breakpoint is the rounding of its two lines.
 _LEAST_JUMP = 1e-12
+# Below this, an output's range nears the absolute gap at which solvers stop.
+_LEAST_RANGE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +117,12 @@ def to_milp(
         offsets = weights @ (slopes * offsets + levels) + bias
         columns = np.append(columns, heights[heights >= 0])
     for output, coefficients, offset in zip(outputs, matrix, offsets, strict=True):
+        if 0 < (reach := abs(coefficients).sum()) < _LEAST_RANGE and reach > 1e-9 * abs(offset):
+            warnings.warn(
+                f"output {output - len(low)} varies by {reach:.2g} at most, and a solver takes so "
+                "little for nothing: divide it by that in your objective and constraints",
+                stacklevel=3,
+            )
         scale = abs(coefficients).max(initial=0) ** 0.5 or 1
         programme.row([(1.0, output), (-coefficients, columns)], offset, offset, scale)
     return programme.result(inputs, outputs)

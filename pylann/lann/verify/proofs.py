@@ -18,8 +18,7 @@ from pylann.models.dispatch import read_model
 from pylann.network import Network
 from pylann.progress import progress_bar
 
-# An error below this share of the outputs' size is as good as none.
-_NEGLIGIBLE = 1e-9
+_USUAL_GAP = 1e-6
 _CHECKED_ROWS = 256
 
 
@@ -27,7 +26,7 @@ def output_range(
     model: Any,
     low: Any,
     high: Any,
-    gap: float = 1e-6,
+    gap: float | None = None,
     *,
     head: bool = True,
     activation: str | Sequence[str] | None = None,
@@ -43,6 +42,7 @@ def output_range(
         model, activation, layers, input_shape: as for `as_network`.
         low, high: the box, (inputs,) or one number for all.
         gap: how far a proved end may lie beyond a value that was found, in the outputs' units.
+            By default 10⁻⁶, or that share of a range below 1, or as little as rounding allows.
         head: a model with a head, such as a softmax, is refused unless this is False. The range
             is then that of the outputs before it.
         max_boxes: how many parts of the box to bound at most; by default some seconds' worth. If
@@ -55,20 +55,25 @@ def output_range(
     >>> found.low.round(4), found.high.round(4)
     (array([-0.5569]), array([1.4621]))
     """
-    gap = positive_number(gap, "the gap")
+    gap = None if gap is None else positive_number(gap, "the gap")
     network, low, high = read_on_box(model, low, high, activation, layers, input_shape)
     require_no_head(network, head)
     problem = Problem(network, low, high)
-    found = run(
-        problem, lambda best: (best + gap, np.ones(len(best))), max_boxes, threads, progress
-    )
+
+    def goal(best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gaps = np.tile(_USUAL_GAP * best.reshape(2, -1).sum(axis=0).clip(1e-200, 1), 2)
+        gaps = np.full(len(best), gap) if gap else gaps
+        return best + gaps, gaps
+
+    found = run(problem, goal, max_boxes, threads, progress)
     (high, low), (greatest, least) = np.split(found.bound, 2), np.split(found.attained, 2)
     argmax, argmin = np.split(found.where, 2)
     result = OutputRange(-low, high, -least, greatest, argmin, argmax, found.boxes)
-    if not found.is_done:
+    if not found.is_done or not result.gap <= (gap or 1e300) * (1 + 1e-6):
+        cause = "rounding allows no less" if found.is_done else "raise max_boxes or the gap"
         warnings.warn(
-            f"after {found.boxes:,} box(es) the gap is {result.gap:.3g}, not {gap:g}. The range is "
-            "proved, but may be that much too wide: raise max_boxes or the gap",
+            f"after {found.boxes:,} box(es) the gap is {result.gap:.3g}. The range is proved, but "
+            f"may be that much too wide: {cause if result.gap < np.inf else 'narrow the box'}",
             stacklevel=2,
         )
     return result
@@ -90,10 +95,9 @@ def certify(
 ) -> Certificate:
     """See `LANN.certify`."""
     gap = positive_number(gap, "the gap")
-    least = _NEGLIGIBLE * problem.sizes() + 1e-100
 
     def goal(best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        wanted = np.tile(np.maximum((1 + gap) * best.reshape(2, -1).max(axis=0), least), 2)
+        wanted = np.tile((1 + gap) * best.reshape(2, -1).max(axis=0) + 1e-200, 2)
         return wanted, wanted
 
     return certificate_of(problem, run(problem, goal, max_boxes, threads, progress))

@@ -20,8 +20,8 @@ MOST_BOXES = 2**26
 
 # The default budget, in the multiplications of `Bounder.work`: some seconds.
 _USUAL_WORK = 3 * 2**36
-# Halving one of more inputs than this changes next to nothing.
-_MOST_SPLIT_INPUTS = 64
+# With more inputs, halving one of them does ever less; and at last next to nothing.
+_USUAL_INPUTS, _MOST_SPLIT_INPUTS = 8, 64
 # A round takes about as long as this much work, however few boxes it has.
 _ROUND_WORK = 2**24
 # Up to so many inputs, the corners of the boxes find the extremes. Past it they need an ascent.
@@ -54,14 +54,14 @@ class Problem:
     @property
     def usual_budget(self) -> int:
         """How many boxes to bound, unless the user says."""
-        is_split = len(self.free) <= _MOST_SPLIT_INPUTS
-        return min(max(1, is_split * _USUAL_WORK // self.bounder.work), MOST_BOXES // 16)
+        share = min(1, _USUAL_INPUTS / max(len(self.free), 1)) ** 2
+        share *= len(self.free) <= _MOST_SPLIT_INPUTS
+        return min(max(1, int(share * _USUAL_WORK / self.bounder.work)), MOST_BOXES // 16)
 
-    def sizes(self) -> np.ndarray:
-        """(outputs,): about how large f is, by three points of the box."""
-        x = np.stack([self.low, (self.low + self.high) / 2, self.high], axis=1)
-        with np.errstate(all="ignore"):
-            return np.nan_to_num(abs(self._terms[0][1](x)), posinf=0).max(axis=1)
+    def rounding(self, x: np.ndarray) -> np.ndarray:
+        """(ends,): how near a bound can come to the values around these rows, for its slack."""
+        least, greatest = self.bounder(x, x).layers[-1]
+        return np.tile(4 * (greatest - least).max(axis=0), 2)
 
     def inputs(self, points: np.ndarray) -> np.ndarray:
         """(…, inputs) from (…, free inputs)."""
@@ -119,7 +119,7 @@ class Extremes:
         bound, attained: (ends,).
         where: (ends, inputs): the points that attain them.
         boxes: how many were bounded.
-        is_done: whether every bound met its goal.
+        is_done: whether every bound met its goal, or came as near as rounding allows.
     """
 
     bound: np.ndarray
@@ -168,7 +168,8 @@ def search(
             x = problem.peaks(_ASCENT_WORK)
         found.consider(x, problem.ends(x))
         wanted, unit = goal(found.attained)
-        while len(inherited) and not (refute and (found.attained > wanted).any()):
+        rounding = problem.rounding(np.unique(found.where, axis=0)[:chunk])
+        while len(inherited) and not (refute and (found.attained > goal(found.attained)[0]).any()):
             tasks = -(-len(inherited) // chunk)
             size = -(-len(inherited) // tasks)
             results = zip(*run_tasks(examine, tasks, threads), strict=True)
@@ -176,6 +177,8 @@ def search(
             found.boxes += len(x)
             found.consider(x, values)
             wanted, unit = goal(found.attained)
+            with np.errstate(invalid="ignore"):
+                wanted = np.fmax(wanted, found.attained + rounding)
 
             boxes, bounds = np.hstack([boxes, new]), np.vstack([bounds, new_bounds])
             axes, excess = np.append(axes, new_axes), _excess(bounds, wanted, unit).max(axis=1)

@@ -12,6 +12,7 @@ from tests.lann.handmade import lann_of, random_lann, random_network
 from tests.lann.verify.exact import points_in
 
 SEEDS = st.integers(0, 10**6)
+pytestmark = pytest.mark.filterwarnings("ignore:output . varies by")
 HIDDEN = st.lists(st.integers(1, 4), max_size=3)
 
 
@@ -69,6 +70,12 @@ def test_the_users_units_do_not_change_the_optimum(unit, output_unit, seed):
     x, y = extreme(scaled.to_milp(-unit, unit), 1, scale=output_unit)
     expected = extreme(lann.to_milp(-1, 1), 1)[1]
     np.testing.assert_allclose([y / output_unit, lann(x / unit)], [expected] * 2, atol=1e-5)
+
+
+def test_an_output_too_small_for_a_solver_gets_a_warning():
+    lann = lann_of(Network([[[1.0]], [[1e-6]]], [None, None], "tanh"), [[([], [1.0], 0.0)]])
+    with pytest.warns(UserWarning, match="output 0 varies by 2e-06 at most"):
+        lann.to_milp(-1, 1)
 
 
 def test_refitted_weights_are_those_of_the_programme():

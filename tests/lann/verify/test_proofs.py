@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 import pylann
 from pylann import Network, PylannError, activations
 from pylann.lann.pieces import PieceTable
-from pylann.lann.verify.bounds import Bounder
+from pylann.lann.verify.bounds import ACCURACY, Bounder, _Neurons
 from tests.lann.handmade import lann_of, random_lann, random_network
-from tests.lann.verify.exact import climbed, errors, f_sums, g_sums, points_in
+from tests.lann.verify.exact import LONG, climbed, errors, f_sums, g_sums, points_in
 
 pytestmark = pytest.mark.filterwarnings("ignore:after .* the gap is")
 
@@ -128,10 +128,55 @@ def test_a_spike_that_no_sample_meets_is_found():
     assert found.greatest == pytest.approx(2 * math.tanh(5), abs=1e-3)
 
 
-def test_centred_outputs_are_certified_as_they_were_measured():
-    network, x = random_network([1, 6, 3]), np.linspace(-1, 1, 4001)
-    lann = pylann.build(network, x, 0.05, output="centered")
-    assert lann.certify(-1, 1).bound.max() == pytest.approx(lann.max_error, rel=0.015)
+def test_a_certificate_is_of_the_outputs_that_the_lann_gives_even_if_it_was_built_centred():
+    network, x = random_network([1, 6, 3]), np.linspace(-1, 1, 4001)[:, np.newaxis]
+    lann = pylann.build(network, x, 0.05, output="centered", method="fitted")
+    np.testing.assert_allclose(lann.certify(-1, 1).bound, errors(lann, x).max(axis=0), rtol=0.015)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_the_default_gap_suits_any_units(unit):
+    network = random_network([2, 8, 1])
+    scaled = Network(
+        [network.weights[0], unit * network.weights[1]], [network.biases[0], None], "tanh"
+    )
+    found = pylann.output_range(scaled, -1, 1)
+    assert found.gap <= 1e-6 * (found.high - found.low)
+    assert found.boxes < 5000
+
+
+def test_a_gap_below_rounding_ends_at_once_and_says_so():
+    with pytest.warns(UserWarning, match="rounding allows no less"):
+        assert pylann.output_range(random_network([2, 8, 1]), -1, 1, 1e-30).boxes < 5000
+
+
+def test_values_that_overflow_prove_nothing():
+    steep = Network([[[1.0]] * 8, [[1e99] * 4 + [-1e99] * 4]], [None, None], "leaky_relu(1e200)")
+    found = pylann.output_range(steep, -1e10, -1e10)
+    assert found.low <= 0 <= found.high
+    with pytest.raises(PylannError, match="weights beyond"):
+        pylann.output_range(Network([[[1e300]]], [None]), 0, 5e-324)
+
+
+def test_an_activation_may_be_as_far_off_as_is_assumed():
+    exact = activations.activation_named("tanh")
+    off = replace(exact, function=lambda z: np.tanh(z) + 0.9 * ACCURACY)
+    network, x = TANH.replaced(curves=(off,)), np.array([[0.01]])
+    least, greatest = Bounder(network, None, (), np.arange(0))(x, x).layers[-1]
+    assert least <= np.tanh(LONG(0.01)) <= greatest < np.tanh(0.01) + 10 * ACCURACY
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pieces_that_cancel_keep_their_slack(seed):
+    # Steep lines far from 0 lose most digits, though their values are small.
+    random = np.random.default_rng(seed)
+    middle, slopes = random.uniform(1, 2) * 1e3, random.uniform(1, 2, 2) * [1e6, -1e6]
+    lann = lann_of(TANH, [[([middle], slopes, -slopes[0] * middle)]])
+    ends = np.array([[middle - 1e-9], [middle + 1e-9]])
+    least, greatest = _Neurons(1, lann.tables[0], None).enclose(*ends[:, None, None])[-2:].ravel()
+    values = g_sums(lann, np.vstack([ends, [middle]]))[-1]
+    assert least <= values.min() <= values.max() <= greatest
 
 
 def test_threads_do_not_change_a_proof():
@@ -150,7 +195,7 @@ def test_a_budget_that_runs_out_gives_a_warning_and_a_range_that_holds():
 
 def test_a_sine_beyond_its_cuts_is_not_proved():
     wave = TANH.replaced(activations="sin")
-    assert pylann.output_range(wave, 1e6, 1e6 + 1, max_boxes=9).high == np.inf
+    assert pylann.output_range(wave, 1e6, 1e6 + 1).high == np.inf
 
 
 def test_progress_is_shown_when_asked_for(capsys):
