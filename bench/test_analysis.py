@@ -48,3 +48,21 @@ def test_ablation(race, quick):
     # With the last hidden layer silent, the output biases choose the label.
     expected = np.mean(others[name].argmax(axis=1) != network.biases[-1].argmax())
     assert found.flipped[-1].mean() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["tangent", "fitted"])
+@pytest.mark.parametrize("name", ["two moons", "L3M100T"])
+def test_bootstrap(race, record, quick, name, method):
+    """Beside a build on each of 20 separate data sets, which is what it stands in for."""
+    count = 2 if quick else 20
+    if name == "two moons":
+        network, sets = moons_network(), [two_moons(seed=seed)[0] for seed in range(count)]
+    else:
+        network, x = mnist_case(name, quick)
+        sets = np.split(np.random.default_rng(0).permutation(x), count)
+    found, others = race(
+        lambda: pylann.bootstrap(network, sets[1], 0.1, count, method=method),
+        {"20 builds": lambda: [pylann.complexity(network, x, 0.1, method=method) for x in sets]},
+        rounds=3,
+    )
+    record("their deviation", found.standard_error, np.std(others["20 builds"], ddof=1), "of C")

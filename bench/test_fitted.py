@@ -59,3 +59,25 @@ def test_fitted(race, record, quick, name):
     assert max(fitted.error, others["tangents"].error) <= fitted.tolerance
     record("tangents", fitted.breakpoints, others["tangents"].breakpoints, "breakpoints")
     record("held-out rows", fitted.error, fitted.error_on(new), "error")
+
+
+@pytest.mark.parametrize("method", ["tangent", "fitted"])
+def test_few_rows(record, quick, method):
+    new, seeds = two_moons(20_000, seed=99)[0], range(1 if quick else 20)
+    builds = [
+        pylann.build(moons_network(), two_moons(200, seed=s)[0], 0.01, method=method) for s in seeds
+    ]
+    record("held-out rows", 0.01, np.mean([lann.error_on(new) for lann in builds]), "error")
+
+
+@pytest.mark.parametrize("labels", ["real", "random"])
+def test_relus_that_are_needed(record, quick, labels):
+    x, y = (array[: 200 if quick else 4000] for array in images())
+    y = y if labels == "real" else np.random.default_rng(0).permutation(y)
+    network = trained(f"ReLU-{labels}", (100,) * 3, "relu", x, y, epochs=2 if quick else 150)
+    assert quick or (network(x).argmax(axis=1) == y).mean() > 0.99
+    needed, switching = (
+        pylann.build(network, x, 0.1, relative=True, output="centered", method=method)
+        for method in ("fitted", "tangent")
+    )
+    record("those that switch", needed.breakpoints, switching.breakpoints, "ReLUs")

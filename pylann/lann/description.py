@@ -15,6 +15,10 @@ _MEASURES = ("complexity", "complexity_per_input", "error", "max_error", "breakp
 _SETTINGS = ("method", "tolerance", "relative", "share", "rows", "left_exact", "bounds_regions")
 _OF_A_SITE = ("name", "activation", "neurons", "positions")
 _OF_A_CHAIN = ("widths", "folded", "head", "left_out", "assumed")
+_KEPT_KINKS = (
+    'tangents keep each ReLU and count all that switch; method="fitted" (--method fitted) counts '
+    "those that the output needs"
+)
 
 
 def by_layer(lann: "LANN") -> list[dict[str, Any]]:
@@ -62,6 +66,7 @@ def report_lines(lann: "LANN") -> list[tuple[str, str]]:
     unit = " of each output's spread" if lann.relative else ""
     tolerance = f" (tolerance {lann.tolerance:g})" if lann.tolerance else ""
     proof = lann.certificate
+    keeps_kinks = lann.method == "tangent" and any(site.curve.kinks for site in lann.sites)
     lines = [
         ("network", model_outline(lann)),
         *(remarks(lann.model) if isinstance(lann.model, Network) else ()),
@@ -69,6 +74,7 @@ def report_lines(lann: "LANN") -> list[tuple[str, str]]:
         ("note", "; ".join(lann.structure.notes)),
         *data_lines(lann),
         ("complexity", complexity),
+        ("note", keeps_kinks and _KEPT_KINKS),
         ("breakpoints", f"{lann.breakpoints:,}" + f" ({listed(by_table)})" * (len(by_table) > 1)),
         ("mean error", f"{lann.error:.4g}{unit}{tolerance}"),
         ("largest error", f"{lann.max_error:.4g} on {lann.rows:,} rows"),

@@ -32,6 +32,12 @@ def test_only_the_kinks_that_matter_are_counted():
     assert fitted(network, Z, 1e-5).pieces[0].tolist() == [2, 2, 1, 1, 1]
 
 
+def test_the_report_of_tangents_points_to_fitted_pieces():
+    network = Network([[[1.0]], [[1.0]]], [None, None], "relu")
+    assert "--method fitted" in pylann.build(network, Z, 0.01)._repr_html_()
+    assert "--method fitted" not in fitted(network, Z, 0.01)._repr_html_()
+
+
 def test_a_hardtanh_gets_first_the_kink_that_more_rows_pass():
     network, z = Network([[[1.0]], [[1.0]]], [None, None], "hardtanh"), np.linspace(-1.1, 4, 999)
     assert fitted(network, z, 0.01).neuron(0, 0).breakpoints.tolist() == [1]
