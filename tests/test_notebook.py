@@ -43,6 +43,8 @@ def test_a_long_table_shows_both_ends():
 def test_a_lann_and_its_analyses_show_their_numbers():
     lann = pylann.build(NET, X)
     assert rows(lann)[-1] == ["layer 0", "tanh", "1", "2", "1.09861"]  # ln 3
+    resampled = pylann.Bootstrap(lann, np.array([0.5, 0.75, 1]))
+    assert ["standard error", "0.25 in C, from 3 resamples"] in rows(resampled)
     assert rows(NET)[-2:] == [["0", "1", "1", "tanh"], ["1", "1", "1", ""]]
     curve = pylann.tolerance_curve(NET, X, 0.1, exhaustive=True)
     assert [row[1:] for row in rows(curve)[-3:]] == [

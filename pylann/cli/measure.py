@@ -23,6 +23,7 @@ from pylann.data.rows import Rows
 from pylann.errors import PylannError, UnsupportedModel, import_extra
 from pylann.files import printable
 from pylann.inputs import ANY_WIDTH
+from pylann.lann.analysis.bootstrap import MOST_RESAMPLES, bootstrap
 from pylann.lann.build import build
 from pylann.lann.forward.opening import as_module, may_be_general
 from pylann.lann.options import METHODS, SHARES, Options
@@ -61,6 +62,13 @@ _DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
     default=Options.share,
     show_default=True,
     help="One function for each neuron, each layer, or each kind of activation in the model.",
+)
+@click.option(
+    "--bootstrap",
+    "resamples",
+    type=click.IntRange(2, MOST_RESAMPLES),
+    metavar="N",
+    help="Give C a standard error, from N resamples of the rows, such as 20.",
 )
 @click.option("--breakpoints", type=int, help="A budget, in place of a tolerance.")
 @click.option("--max-pieces", type=int, help="For any one function.")
@@ -243,8 +251,10 @@ def _measure_each(
 ) -> Iterator[Measured | str]:
     """Each model's result, or why it has none. Models with the same inputs share their data."""
     opened: dict[Any, Any] = {}
+    options = dict(options)
+    resamples = options.pop("resamples")
     if proof:  # It ends with a joint fit, and takes only the models that such a fit takes.
-        options = options | {"method": "joint"}
+        options["method"] = "joint"
     reading = Options(**{name: value for name, value in options.items() if name != "tolerance"})
     kernels = {name: options[name] for name in ("backend", "threads")}
     with ExitStack() as files, progress_bar("Measuring", len(models), "models", None) as advance:
@@ -254,7 +264,11 @@ def _measure_each(
                 if (key := _takes(read, options["input_shape"])) not in opened:
                     opened[key] = files.enter_context(_open(source, key, options["memory"]))
                 rows, held_out = opened[key]
-                lann = proof.build(read, options) if proof else build(read, rows, **options)
+                resampled = resamples and bootstrap(read, rows, resamples=resamples, **options)
+                if resampled:
+                    lann = resampled.lann
+                else:
+                    lann = proof.build(read, options) if proof else build(read, rows, **options)
                 error_on_held_out = held_out and _held_out_error(lann, held_out, kernels)
                 figure = curve = None
                 if picture == "overview":
@@ -267,7 +281,7 @@ def _measure_each(
                     inside *= exports.rows_in_bounds(rows.fitted_to(lann.model)) / len(rows)
                 notes = getattr(held_out, "notes", ())
                 yield Measured(
-                    model, lann, error_on_held_out, notes, round(inside), None, figure, curve
+                    model, lann, error_on_held_out, notes, round(inside), resampled, figure, curve
                 )
             except PylannError as error:
                 message = str(error)

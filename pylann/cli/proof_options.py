@@ -51,6 +51,8 @@ class Proof:
         for name in _OF_MEAN_ERRORS:
             if click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT:
                 raise click.UsageError(f"--{name.replace('_', '-')} does not go with --max-error")
+        if options["resamples"]:
+            raise click.UsageError("--bootstrap does not go with --max-error, which needs no rows")
         return cls(box, max_error, max_boxes)
 
     def build(self, model: Any, options: dict[str, Any]) -> LANN:

@@ -8,8 +8,9 @@ import click
 
 from pylann.cli.output import print_json, print_table
 from pylann.files import write_csv
+from pylann.lann.analysis.bootstrap import Bootstrap
 from pylann.lann.analysis.tolerance import ToleranceCurve
-from pylann.lann.description import data_lines, model_outline, report_lines
+from pylann.lann.description import bootstrap_lines, data_lines, model_outline, report_lines
 from pylann.lann.result import LANN
 
 _COLUMNS = ("model", "network", "complexity", "breakpoints", "error", "max_error")
@@ -42,7 +43,7 @@ class Measured:
     held_out_error: float | None
     held_out_notes: tuple[str, ...]
     rows_in_bounds: int
-    bootstrap: Any = None
+    bootstrap: Bootstrap | None = None
     figure: Any = None
     curve: ToleranceCurve | None = None
     group: str | None = None
@@ -77,7 +78,8 @@ def print_results(results: Sequence[Measured], several: bool, as_json: bool) -> 
         error = first.held_out_error
         more = [] if error is None else [("held-out error", f"{error:.4g}")]
         more += [("held-out data", note) for note in first.held_out_notes]
-        print_table([*report_lines(first.lann), *more])
+        spread = bootstrap_lines(first.bootstrap) if first.bootstrap else []
+        print_table([*report_lines(first.lann), *spread, *more])
 
 
 def write_results(path: str, results: Sequence[Measured]) -> None:

@@ -74,7 +74,7 @@ def _records(groups: Groups) -> list[dict[str, Any]]:
             found = mean_and_deviation([each[measure] for each in facts])
             record[measure], record[f"{measure}_sd"] = (None if np.isnan(x) else x for x in found)
         if "standard_error" in facts[0]:
-            record["standard_error"] = np.mean([each["standard_error"] for each in facts])
+            record["bootstrap_se"] = np.mean([each["standard_error"] for each in facts])
         records.append(record | {setting: facts[0][setting] for setting in _SETTINGS})
     return records
 

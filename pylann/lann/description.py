@@ -9,6 +9,7 @@ from pylann.lann.verify.certificate import rounded_outward
 from pylann.network import Network, outline, remarks
 
 if TYPE_CHECKING:
+    from pylann.lann.analysis.bootstrap import Bootstrap
     from pylann.lann.result import LANN
 
 _MEASURES = ("complexity", "complexity_per_input", "error", "max_error", "breakpoints", "pieces")
@@ -83,6 +84,13 @@ def report_lines(lann: "LANN") -> list[tuple[str, str]]:
         ("warning", lann.data and lann.data.warning),
     ]
     return [(name, text) for name, text in lines if text]
+
+
+def bootstrap_lines(found: "Bootstrap") -> list[tuple[str, str]]:
+    """What a bootstrap adds to those lines."""
+    measure, (low, high) = "the breakpoints" if found.complexity is None else "C", found.interval
+    error = f"{found.standard_error:.4g} in {measure}, from {len(found.samples):,} resamples"
+    return [("standard error", error), ("95% interval", f"{low:.6g} to {high:.6g}")]
 
 
 def data_lines(lann: "LANN") -> list[tuple[str, str]]:

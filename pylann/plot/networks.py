@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pylann.lann.analysis.bootstrap import Bootstrap
 from pylann.lann.analysis.tolerance import ToleranceCurve
 from pylann.lann.result import LANN
 from pylann.plot.canvas import as_text, axes_or_new, label_plainly, panels, require_result
@@ -52,10 +53,7 @@ def comparison(results: Any, *, ax: "Axes | None" = None, **style: Any) -> "Axes
     ax, resampled, figures = axes_or_new(ax), False, []
     for row, (label, seeds) in enumerate(groups.items()):
         values = [getattr(lann, key) for lann in lanns[label]]
-        errors = [
-            np.nan if isinstance(r, LANN) or key != "complexity" else r.standard_error
-            for r in seeds
-        ]
+        errors = [_standard_error(result, key) for result in seeds]
         resampled |= not np.isnan(errors).all()
         color = f"C{row if len(groups) <= _COLOURS else 0}"
         look = styled(style, color=color, marker="o", markersize=4, capsize=4, linestyle="none")
@@ -107,6 +105,12 @@ def comparison_figure(
         ax.spines[["top", "right"]].set_visible(False)
         ax.tick_params(labelsize="small")
     return figure
+
+
+def _standard_error(result: LANN | Bootstrap, key: str) -> float:
+    """Of the measure `key`; NaN unless that is what a bootstrap resampled."""
+    resampled = "breakpoints" if result.complexity is None else "complexity"
+    return result.standard_error if isinstance(result, Bootstrap) and key == resampled else np.nan
 
 
 def _bars(groups: Mapping[Any, Sequence[Any]], resampled: bool) -> str:

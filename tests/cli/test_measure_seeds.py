@@ -111,3 +111,19 @@ def test_a_comparison_replaces_no_other_file(cli):
         run = cli("measure", "=wide", "x.npy", *words.split())
         assert (run.exit_code, run.stdout) == (1, "")
     assert Path("notes.png").read_text() == "mine"
+
+
+def test_a_bootstrap_reaches_the_report_the_tables_and_the_json(cli):
+    found = [pylann.bootstrap(network, X, 0.05, 3) for network in NETWORKS["=wide"]]
+    errors = [statistics.stdev(each.samples) for each in found]
+    assert errors[0] > 0
+    words = ["x.npy", "--tolerance", 0.05, "--bootstrap", 3]
+    text = " ".join(cli("measure", "=wide/seed0.onnx", *words).stdout.split())
+    assert f"standard error {errors[0]:.4g} in C, from 3 resamples" in text
+    run = cli("measure", "=wide", *words, "--json", "--csv", "all.csv", "--summary", "s.csv")
+    for each, facts, row in zip(found, json.loads(run.stdout), table("all.csv"), strict=True):
+        assert (facts["complexity"], facts["samples"]) == (each.complexity, each.samples.tolist())
+        assert (float(row["interval_low"]), float(row["interval_high"])) == each.interval
+    assert float(table("s.csv")[0]["bootstrap_se"]) == pytest.approx(statistics.mean(errors))
+    run = cli("measure", "=wide", "--box", "0:1", "--max-error", 1, "--bootstrap", 3)
+    assert "--bootstrap does not go with --max-error" in run.stderr

@@ -85,6 +85,13 @@ def test_a_comparison_has_a_bar_of_one_deviation(ax):
     assert numbers == ["1.39 ± 0.69", "1.09861"]
 
 
+def test_a_bootstrap_has_a_bar_of_one_standard_error(ax):
+    plot.comparison({"a": pylann.Bootstrap(lann(2), np.array([0.5, 0.75, 1]))}, ax=ax)
+    bar = ax.containers[0].lines[2][0].get_segments()[0]
+    assert bar[:, 0] == pytest.approx([log(2) - 0.25, log(2) + 0.25])
+    assert ax.get_xlabel() == "complexity C (± bootstrap s.e.)"
+
+
 def test_after_a_budget_the_error_is_compared(ax):
     plot.comparison({"a": replace(lann(2), tolerance=None, error=0.25)}, ax=ax)
     assert (ax.get_xlabel(), ax.lines[0].get_xdata()[0]) == ("mean error", 0.25)

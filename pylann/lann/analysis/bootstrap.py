@@ -9,6 +9,7 @@ import numpy as np
 
 from pylann.errors import whole_number
 from pylann.lann.build import Until, add_pieces, stop_rule
+from pylann.lann.description import bootstrap_lines, report_lines
 from pylann.lann.forward.error import ErrorEvaluator, Errors, Measurement
 from pylann.lann.forward.opening import open_model
 from pylann.lann.options import Options, with_options
@@ -16,6 +17,7 @@ from pylann.lann.refine.schedule import Schedule
 from pylann.lann.result import LANN
 from pylann.lann.stopping.search import Stop
 from pylann.network import Network
+from pylann.notebook import html_tables
 from pylann.progress import progress_bar
 
 MOST_RESAMPLES = 10_000
@@ -74,6 +76,9 @@ class Bootstrap:
             f"Bootstrap({name}={_measure(self.lann):.6g} ± {self.standard_error:.2g}, 95% interval "
             f"{low:.6g} to {high:.6g}, {len(self.samples)} resamples)"
         )
+
+    def _repr_html_(self) -> str:
+        return html_tables("Bootstrap", [*report_lines(self.lann), *bootstrap_lines(self)])
 
 
 @with_options
