@@ -155,6 +155,9 @@ class BooleanFunction(_DropIn):
         self.f, self.n, self.name = np.asarray(table), table.inputs, name
         self.variables = np.array(table.input_names or [f"x{i}" for i in range(self.n)], str)
 
+    def __str__(self) -> str:
+        return str(self.f)
+
     def __len__(self) -> int:
         return len(self.f)
 

@@ -8,7 +8,7 @@ import numpy as np
 from pylann.boolean import bits
 from pylann.boolean.circuits.circuit import Circuit, Function
 from pylann.boolean.counts import Batch
-from pylann.boolean.packing import as_values, pack_values
+from pylann.boolean.packing import WORDS, as_values, pack_values
 from pylann.boolean.table import TruthTable, split_mask
 from pylann.errors import PylannError, whole_number
 
@@ -71,7 +71,7 @@ def _holds_objects(items: Sequence[Any]) -> bool:
     """Whether the items are functions that NumPy could not stack without loss."""
     if not items or isinstance(items[0], (int, float, np.number, np.bool_)):
         return False
-    if isinstance(items[0], str) and len(items[0]) == 1:
+    if isinstance(items[0], str) and items[0] in WORDS:
         return False
     one_of_each = dict(zip(map(type, items), items, strict=True)).values()
     return any(

@@ -1,7 +1,7 @@
 """A user's vectorised function or torch module, called on rows of 0 and 1."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any
@@ -12,13 +12,54 @@ from pylann.boolean.packing import as_values, pack_values
 from pylann.errors import PylannError
 
 _RESULT = "the function's result"
+_GROWING = {np.add, np.subtract, np.multiply, np.power, np.left_shift, np.matmul, np.vecdot}
+_SUMMING = {np.dot, np.einsum, np.inner, np.tensordot}
 
 
 class _Bits(np.ndarray):
-    """Rows of int8, on which `~` is NOT. NumPy's would turn 0 and 1 into -1 and -2."""
+    """Rows of int8 that behave as 0 and 1 should. In NumPy's own int8, `~` would turn them into
+    -1 and -2, and a sum of 128 columns would wrap around. Here whole numbers grow to int64."""
 
-    def __invert__(self) -> Any:
-        return self ^ np.int8(1) if self.dtype == np.int8 else super().__invert__()
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
+        only_bits = all(isinstance(x, _Bits) and x.dtype == np.int8 for x in args)
+        out = options.get("out", ())
+        if out:
+            options["out"] = tuple(map(_plain, out))
+        operands = list(map(_plain, args))
+        if method == "__call__" and ufunc is np.invert and only_bits:
+            ufunc, operands = np.bitwise_xor, [*operands, 1]
+        elif method == "__call__" and ufunc in _GROWING and "dtype" not in options:
+            operands = operands if only_bits and ufunc is np.multiply else _widened(operands)
+            if out and out[0].dtype == np.int8:
+                wide = ufunc(*operands)
+                if (wide != wide.astype(np.int8)).any():
+                    raise PylannError("the function overflows int8 in place: use x.astype(int)")
+        result = getattr(ufunc, method)(*operands, **options)
+        return out[0] if len(out) == 1 else _as_bits(result)
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        args = tuple(_widened(args)) if func in _SUMMING and "dtype" not in kwargs else args
+        return _as_bits(super().__array_function__(func, types, args, kwargs))
+
+    def dot(self, other: Any, out: Any = None) -> Any:
+        return np.dot(self, other, out)
+
+
+def _plain(x: Any) -> Any:
+    return np.asarray(x) if isinstance(x, _Bits) else x
+
+
+def _as_bits(x: Any) -> Any:
+    return x.view(_Bits) if type(x) is np.ndarray and x.dtype == np.int8 else x
+
+
+def _widened(operands: Sequence[Any]) -> list[Any]:
+    """With int64 for int8, unless floats take part, whose precision that would change."""
+    types = [getattr(x, "dtype", None) for x in operands]
+    if any(getattr(dtype, "kind", None) == "f" for dtype in types):
+        return list(operands)
+    pairs = zip(operands, types, strict=True)
+    return [x.astype(np.int64) if dtype == np.int8 else x for x, dtype in pairs]
 
 
 @contextmanager

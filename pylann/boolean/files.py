@@ -23,7 +23,7 @@ FORMATS = ("pla", "truth", "hex", "csv", "aiger", "blif", *GENE_NETWORKS)
 _SUFFIXES = {"tsv": "csv", "aig": "aiger", "aag": "aiger"}
 # Gene networks are often kept as .txt. This is their first line that is no comment.
 _OPENING = re.compile(
-    r"(?:\s*+#.*+)*+\s*+(?:(?P<cnet>\.v\s+\d)|(?P<bnet>targets\W+f|\w+\s*\*\s*=))", re.IGNORECASE
+    r"(?:\s*+#.*+)*+\s*+(?:(?P<cnet>\.v\s+\d)|(?P<bnet>\W?targets\W+f|\w++[\s*]*+=))", re.IGNORECASE
 )
 # The rows of all the tables that `read` returns at once: 4 GiB, and as much again for don't-cares.
 MAX_ROWS = 2**35

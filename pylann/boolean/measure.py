@@ -232,10 +232,9 @@ def biases(
     seed: int,
     backend: str,
     threads: int | None,
-) -> list[float]:
-    """For each function, the share of its known rows that are 1."""
-    settings = exact, Sampling(samples, seed), select(backend), threads
-    return [shares.item() for shares in _shares_of("ones", functions, *settings)]
+) -> list[Shares]:
+    """For each function, the one share of its known rows that are 1."""
+    return _shares_of("ones", functions, exact, Sampling(samples, seed), select(backend), threads)
 
 
 def _shares_of(statistic: Statistic, functions: Sequence[Function], *settings: Any) -> list[Shares]:

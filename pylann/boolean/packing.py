@@ -17,7 +17,7 @@ _TASK = 2**23
 
 _SPELLINGS = "0 and 1, booleans, or -1 and 1"
 # As `str` writes them, which is how CANA keeps a node's outputs.
-_WORDS = {"0": 0, "1": 1, "-1": -1, "0.0": 0, "1.0": 1, "-1.0": -1, "False": 0, "True": 1}
+WORDS = {"0": 0, "1": 1, "-1": -1, "0.0": 0, "1.0": 1, "-1.0": -1, "False": 0, "True": 1}
 
 
 def as_values(values: Any, what: str = "a truth table") -> np.ndarray:
@@ -83,8 +83,8 @@ def _from_items(items: np.ndarray, what: str) -> np.ndarray:
     if items.dtype.kind not in "UST":
         raise PylannError(f"{what} must hold {_SPELLINGS}, not values of type {items.dtype}")
     text = np.array(items.tolist(), str)
-    if text.size and text.flat[0] in _WORDS and np.isin(text, list(_WORDS)).all():
-        return np.select([text == word for word in _WORDS], list(_WORDS.values()))
+    if text.size and text.flat[0] in WORDS and np.isin(text, list(WORDS)).all():
+        return np.select([text == word for word in WORDS], list(WORDS.values()))
     lengths = np.strings.str_len(text)
     if text.size and lengths.min() != lengths.max():
         raise PylannError(f"the strings in {what} must have one length and hold only 0 and 1")

@@ -26,7 +26,8 @@ def sbox(values: Any, outputs: int | None = None) -> list[TruthTable]:
         numbers = np.asarray(memoryview(values) if isinstance(values, bytes) else values)
     except ValueError:
         numbers = np.asarray(None)
-    if numbers.ndim != 1 or numbers.dtype.kind not in "biu" or numbers.min(initial=0) < 0:
+    whole = numbers.dtype.kind in "biu" and not np.ma.is_masked(values)
+    if numbers.ndim != 1 or not whole or numbers.min(initial=0) < 0:
         raise PylannError(
             "an S-box is one flat list of whole numbers from 0 up, in the order of its inputs; "
             "bytes.fromhex reads hexadecimal text"

@@ -41,7 +41,7 @@ def deciding(module: torch.nn.Module, decide: bool) -> Iterator[Callable[[np.nda
         try:
             with _LastCurve() as curve:
                 y = module(x)
-        except RuntimeError as error:
+        except (RuntimeError, ValueError, TypeError, IndexError) as error:
             cause = " ".join(str(error).split())[:200]
             raise PylannError(
                 f"the module fails on rows of {x.shape[1]} inputs: {cause}"

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import click
-import numpy as np
 
 from pylann import boolean
 from pylann.boolean.circuits.circuit import Function
@@ -20,6 +19,7 @@ from pylann.progress import progress_bar
 Result = dict[str, Any]
 
 _ERRORS = "c1_error", "c2_error", "total_error"
+_NODES = "bias", "average_sensitivity", "bias_error", "average_sensitivity_error"
 
 unknown_option = click.option(
     "--unknown",
@@ -125,12 +125,15 @@ def _measure(
     if may_sample:
         columns |= {key: getattr(measured, key) for key in ("exact", *_ERRORS)}
     if network:
-        each = measured.average_sensitivity
-        columns |= {"bias": biases(functions, **settings), "average_sensitivity": each}
-        # Nodes are sampled on the same rows, so their errors may add up.
-        error = np.mean(measured.inputs * measured.c1_error)
+        each, errors = measured.average_sensitivity, measured.inputs * measured.c1_error
+        ones = biases(functions, **settings)
+        columns["bias"] = [share.item() for share in ones]
+        columns["average_sensitivity"] = each
+        columns["bias_error"] = [share.error.item() for share in ones]
+        columns["average_sensitivity_error"] = errors
         columns["network_sensitivity"] = [each.mean()] * len(each)
-        columns["network_sensitivity_error"] = [error] * len(each)
+        # Nodes are sampled on the same rows, so their errors may add up.
+        columns["network_sensitivity_error"] = [errors.mean()] * len(each)
     if activities:
         columns["activities"] = found = boolean.activities(functions, **settings)
         if may_sample:
@@ -199,7 +202,7 @@ def _shown(value: Any, error: float | None) -> str:
 def _write_results(path: str, results: list[Result], terms: list[str]) -> None:
     """A row for each output. Activities have a column for each input, by its place in the row."""
     first = results[0]
-    optional = "unknown_rows", "exact", *_ERRORS, "bias", "average_sensitivity"
+    optional = "unknown_rows", "exact", *_ERRORS, *_NODES
     keys = ["inputs", *terms, *(key for key in optional if key in first)]
     width = max(result["inputs"] for result in results)
     lists = {"activities": "activity", "activity_errors": "activity_error"}

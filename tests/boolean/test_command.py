@@ -100,6 +100,8 @@ def test_the_report_says_what_was_sampled(cli, tmp_path):
     wide, narrow = json.loads(cli("boolean", path, "--json", "--activities").stdout)
     assert (wide["exact"], narrow["exact"], narrow["activity_errors"]) == (False, True, [0])
     assert wide["bias"] == pytest.approx(0.5, abs=0.02)
+    assert (wide["bias_error"], narrow["bias_error"]) == pytest.approx((0.005, 0), abs=1e-5)
+    assert " ± 0.016 40 ± 0.057 " in lines[4]
     assert "'wide' depends on 40 inputs" in cli("boolean", path, "--exact").stderr
     assert "2 of 2 sampled" in cli("boolean", path, "--sampled").stdout
 

@@ -201,3 +201,8 @@ def test_a_list_of_masked_arrays_loses_neither_its_masks_nor_its_axis():
 def test_results_for_batches_compare_by_their_counts():
     first, again, other = map(complexity, ([[0, 1], [1, 1]], [[1, 0], [0, 0]], [[0, 1]] * 2))
     assert (first == again, first == other, len({first, again})) == (True, False, 1)
+
+
+@pytest.mark.parametrize(("false", "true"), [("-1", "1"), ("False", "True"), ("-1.0", "1.0")])
+def test_words_of_different_lengths_are_one_table(false, true):
+    assert complexity([false, false, false, true]) == complexity("0001")

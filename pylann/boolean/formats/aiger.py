@@ -75,7 +75,7 @@ class _Lines:
 
 def read_aiger(path: FilePath) -> list[Circuit]:
     with open(path, "rb") as file:
-        binary = file.peek(4).startswith(b"aig ")
+        binary = file.peek(4).startswith(b"aig")
         with at_line(path, 1):
             require_within(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES, "bytes")
         lines = _Lines(path, file.read() if binary else read_text(path).encode())
@@ -166,5 +166,7 @@ def _names(lines: _Lines, header: _Header) -> tuple[dict[str, list[str]], bool]:
         kind, index, name = symbol[1], int(symbol[2]), symbol[3]
         if index >= counts[kind]:
             raise lines.error(f"there is no {kind}{index} to name")
+        if names[kind][index] not in (f"{kind}{index}", name):
+            raise lines.error(f"{kind}{index} is already named {names[kind][index]!r}")
         names[kind][index] = name
     return names, False

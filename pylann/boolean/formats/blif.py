@@ -77,9 +77,10 @@ def read_blif(path: FilePath) -> list[Circuit]:
         require_within(len(logic), MAX_GATES, "gates")
         builder = Builder(len(inputs))
     wanted = outputs + [(line, signal) for line, signal, _ in latches]
-    if dont_cares and dont_cares.keys().isdisjoint(names):
-        line = next(iter(dont_cares.values()))[0]
-        raise line_error(path, line, "no signal after .exdc has the name of an output")
+    used = {name for _, name in wanted}.union(*(reads for _, reads, _ in dont_cares.values()))
+    for name, (at, *_) in dont_cares.items():
+        if name not in used:
+            raise line_error(path, at, f"{name!r}, after .exdc, is no output and leads to none")
     literals = _build(path, builder, inputs, logic, wanted)
     unknown = _build(path, builder, inputs, dont_cares, [])
     known = [(unknown[name] if name in dont_cares else FALSE) ^ 1 for _, name in wanted]

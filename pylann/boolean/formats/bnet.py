@@ -13,25 +13,36 @@ from pylann.files import FilePath
 MAX_FILE_BYTES = 2**26
 
 _TARGET = re.compile(r"([^\s,;=*]++)(?:[\s*]*+[,;=]| *\t)")
-_HEADER = re.compile(r"targets?[\s,;]+(?:factors?|functions?)([\s,;]+probabilities)?[\s,;]*", re.I)
+_HEADER = re.compile(
+    r"(?:target|node|gene|variable)s?[\s,;]+(?:factor|function|rule|formula|expression)s?"
+    r"([\s,;]+probabilities)?[\s,;]*",
+    re.IGNORECASE,
+)
+# BooleanNet's files have these beside their rules, which have *=.
+_INITIAL_STATE = re.compile(r"(?:[\w.]++\s*+=\s*+)+(?:true|false|random|0|1)", re.IGNORECASE)
 _ONE_RULE = "probabilistic networks are not read"
 
 
 def read_bnet(path: FilePath) -> list[Circuit]:
     lines, left_out = read_lines(path, MAX_FILE_BYTES)
     lines = [(line, text.replace('"', "")) for line, text in lines]  # As R and spreadsheets quote.
+    start = 0
     for index, (line, text) in enumerate(lines):
         if header := _HEADER.fullmatch(text):
             if header[1]:
                 raise line_error(
                     path, line, f"{_ONE_RULE}: keep one rule a node, and no third column"
                 )
-            # A rule above the header is no title, and is kept.
-            above = [(line, text) for line, text in lines[:index] if _target(text)]
-            titles = [line for line, text in lines[:index] if not _target(text)]
-            left_out += lines_left_out(titles, "a title")
-            lines = above + lines[index + 1 :]
-            break
+            if any(_target(text) for _, text in lines[:index]):
+                problem = "a rule stands above this header: move it, or make it a # comment"
+                raise line_error(path, line, problem)
+            left_out += lines_left_out([line for line, _ in lines[:index]], "a title")
+            start = index + 1
+    lines = lines[start:]
+    if any("*" in text for _, text in lines):
+        states = {line for line, text in lines if _INITIAL_STATE.fullmatch(text)}
+        left_out += lines_left_out(sorted(states), "initial states")
+        lines = [(line, text) for line, text in lines if line not in states]
     rules: dict[str, tuple[int, Formula]] = {}
     for line, text in lines:
         if not (found := _target(text)):

@@ -64,7 +64,9 @@ def read_cnet(path: FilePath) -> list[Function]:
             if not (_NUMBERS.fullmatch(f" {number}") and 0 < int(number) < len(names) and label):
                 problem = f".l needs a node from 1 to {len(names) - 1:,}, and its name"
                 raise line_error(path, line, problem)
-            names[int(number)] = " ".join(label)
+            if names[node := int(number)] not in (str(node), name := " ".join(label)):
+                raise line_error(path, line, f"node {node} is already named {names[node]!r}")
+            names[node] = name
         elif keyword == "e":
             after = filled_lines(rows, line + 1)
             if index + 1 < len(blocks) or any(text[0] in "01-" for _, text in after):
@@ -112,6 +114,11 @@ def _function(
             if len(row) != width or row.strip(b"01-") or row.endswith(b"-"):
                 problem = f"a row of {name!r} needs {inputs} of 0, 1 and -, and then 0 or 1"
                 raise line_error(path, line_of(index), problem)
+    # Some zeros and nothing else: the file is cut short, or lists where the node is 0, as BLIF may.
+    sizes = (1 << row.count(b"-") for row in lines.split())
+    if b"1" not in symbols[inputs::width] and sum(sizes) < 1 << inputs:
+        problem = f"{name!r} has no row that is 1: add those, or '{'-' * inputs} 0' if none is"
+        raise line_error(path, first - 1, problem)
     if inputs <= _INT_INPUTS and count <= _INT_ROWS:
         covered = [0, 0]
         for row in lines.split():

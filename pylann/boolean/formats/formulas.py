@@ -26,6 +26,8 @@ _MEANINGS = {
     "1": TRUE,
     "true": TRUE,
 }
+# In Python and C, each of these binds less tightly than the signs beside it. Here it binds more.
+_DISPUTED = {"and": {"^", "|"}, "&&": {"^", "|"}, "not": {"&", "^", "|"}}
 
 
 def formula(text: str, name: str | None = None) -> Circuit:
@@ -116,7 +118,29 @@ class Formula:
             raise self._error(len(self._tokens) - 1, "needs a name after it")
         if outer:
             raise self._error(outer[-1][-1], "is never closed")
+        if any(w in codes and not signs.isdisjoint(codes) for w, signs in _DISPUTED.items()):
+            self._require_one_meaning()
         return builder.either(ored, builder.differ(xored, anded))
+
+    def _require_one_meaning(self) -> None:
+        """Refuse `a and b ^ c`, which is `a and (b ^ c)` to whoever writes Python or C."""
+        seen: list[set[str]] = [set()]  # For each open parenthesis, the operators since its `or`.
+        for index, token in enumerate(self._tokens):
+            if token == "(":
+                seen.append(set())
+            elif token == ")":
+                seen.pop()
+            elif token in ("or", "||"):
+                seen[-1].clear()
+            elif token in ("and", "&&", "not", "&", "^", "|"):
+                for other in sorted(seen[-1]):
+                    after = token != "not" and other in _DISPUTED.get(token, ())
+                    if after or token in _DISPUTED.get(other, ()):
+                        problem = (
+                            f"and the {other!r} before it bind in another order in Python or C"
+                        )
+                        raise self._error(index, f"{problem}: add parentheses")
+                seen[-1].add(token)
 
     def _error(self, index: int, problem: str) -> PylannError:
         token = next(islice(_TOKEN.finditer(self._text), index, None))

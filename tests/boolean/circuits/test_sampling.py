@@ -1,4 +1,6 @@
+from functools import reduce
 from math import comb
+from operator import iadd
 
 import numpy as np
 import pytest
@@ -94,6 +96,16 @@ def test_the_estimate_of_a_wide_majority_is_within_its_error():
         (lambda x: (~x).sum(axis=1) > 0, "1110"),
         (lambda x: ~(x.sum(axis=1) > 1), "1110"),
         (lambda x: x[:, :1], "0011"),
+        (lambda x: ~(x[:, 0] * x[:, 1]), "1110"),
+        (lambda x: np.invert(x).any(axis=1), "1110"),
+        (lambda x: (~np.stack([x[:, 0], x[:, 1]])).any(axis=0), "1110"),
+        (lambda x: ~(2 * x[:, 0] - 1) == 0, "1100"),
+        (lambda x: sum([x[:, 0]] * 200) > 150, "0011"),
+        (lambda x: np.einsum("ij->i", x, dtype=np.int8) % 2, "0110"),
+        (lambda x: (x[:, 1] << 9) > 0, "0101"),
+        (lambda x: x @ np.array([100, 100], np.int8) > 150, "0001"),
+        (lambda x: x.dot(np.array([100, 100], np.int8)) > 150, "0001"),
+        (lambda x: np.einsum("ij->i", np.tile(x, 100)) > 150, "0001"),
     ],
 )
 def test_a_function_may_be_written_as_people_do(function, values):
@@ -129,6 +141,8 @@ def test_a_torch_module_is_read_by_its_ending_and_left_as_it_was(ending):
         (lambda: boolean.estimate(lambda x: x[:, 0], 0), "inputs"),
         (lambda: boolean.estimate(lambda x: x[:, 0] * np.nan, 2, threshold=0), "nan"),
         (lambda: boolean.estimate(lambda x: ~(x.sum(axis=1) % 2), 2), "== 0"),
+        (lambda: boolean.estimate(lambda x: reduce(iadd, x.T.copy()) > 150, 300), "overflows"),
+        (lambda: boolean.sbox(np.ma.array([1, 2], mask=[0, 1])), "whole numbers"),
         (lambda: boolean.complexity(boolean.formula("a"), samples=0), "samples"),
         (lambda: boolean.complexity(boolean.formula("a"), seed=-1), "seed"),
         (lambda: boolean.complexity(boolean.formula("a"), exact="no"), "exact"),

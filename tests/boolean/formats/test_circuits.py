@@ -71,6 +71,17 @@ def test_a_formula_has_pythons_precedence(text):
     assert_array_equal(f.values, eval(text, columns) & 1)
 
 
+def test_words_and_signs_are_mixed_only_where_python_agrees():
+    read = 0
+    for words in itertools.product(["", "not"], *[["and", "or", "&", "^", "|", "and not"]] * 3):
+        text = "{} a {} b {} c {} d".format(*words)
+        with suppress(PylannError):
+            values = boolean.formula(text).values.tolist()
+            assert values == [eval(text, dict(zip("abcd", x, strict=True))) for x in all_rows(4)]
+            read += 1
+    assert read > 150
+
+
 @pytest.mark.parametrize(
     "text",
     ["b AND NOT a Or c[0]", "b&&!a||c[0]", "b ∧ ¬a ∨ c[0]", "(b and (a xor True))\n| c[0] | false"],
@@ -89,6 +100,9 @@ def test_a_formula_may_be_spelled_in_many_ways(text):
         ("a + b", "'[+]' at character 3 is not a name"),
         ("a & 2", "'2' at character 5 is not a name"),
         ("((a) | b", "'[(]' at character 1 is never closed"),
+        ("a and b ^ c", r"'\^' at character 9 and the 'and' before it .* add parentheses"),
+        ("a | (b) && c", "'&&' at character 9 and"),
+        ("not (a or b) & c", "'&' at character 14 and the 'not'"),
         ("a)", "closes no parenthesis"),
         ("__import__('os')", "functions are not read"),
         pytest.param("(" * (2**18 + 1), "over the limit of 262,144", id="deep"),
@@ -189,6 +203,8 @@ def test_a_file_gives_its_functions_however_it_is_saved(read, suffix, encoding, 
         ("bnet", '"targets","factors"\n"x","y & !u"\n"y","1"\n"z","z | x"'),
         ("txt", BNET),
         ("txt", "# Rules\nx* = y and not u\ny *= True\nz*=z or x"),
+        ("txt", "u = Random\nx = z = True\n\nx* = y and not u\ny *= True\nz*=z or x"),
+        ("bnet", BNET.replace("targets, factors", "Gene, Rule")),
     ],
 )
 def test_rules_may_be_written_in_several_ways(read, suffix, text):
@@ -232,7 +248,8 @@ def test_a_cnet_node_may_have_many_inputs(read, inputs):
         ("blif", "-1 1", "-11 1", "line 11: a row needs 2"),
         ("blif", ".names one\n1", ".subckt half x=a", "line 12: .subckt is not read: flatten"),
         ("blif", ".names zero", ".end\n.names zero", "line 15: the circuit goes on after .end"),
-        ("blif", ".end", ".exdc\n.names a dc\n1 1", "line 16: no signal after .exdc"),
+        ("blif", ".end", ".exdc\n.names a dc\n1 1", "line 16: 'dc', after .exdc"),
+        ("blif", ".end", ".exdc\n.names y\n.names on\n1", "line 17: 'on', after .exdc"),
         ("blif", ".latch", "latch", "line 5: 'latch' is no keyword"),
         ("aag", "aag 9", "aag", "line 1: AIGER starts with"),
         ("aag", "3 4\n", "3 5\n", "line 12: an AND gate needs 3"),
@@ -242,12 +259,18 @@ def test_a_cnet_node_may_have_many_inputs(read, inputs):
         ("aag", "10 3 5", "4 3 5", "line 9: 4 is already defined on line 3"),
         ("aag", "10 3 5", "10 3 25", "line 9: literal 25 is above"),
         ("aag", "i1 b", "i2 b", "line 13: there is no i2"),
+        ("aag", "i1 b", "i0 b", "line 13: i0 is already named 'a'"),
         ("aag", "i0 a", "8 2 4", "line 12: .* are the header's counts right"),
         ("bnet", "& !u", "& & u", "line 3: '&' at character 8"),
         ("bnet", "y, 1", "x, 1", "line 4: 'x' has a rule on line 3"),
         ("bnet", "y, 1", "y 1", "line 4: a rule is a name, a comma"),
         ("bnet", "y, 1", "y, maj(x, y, z)", "line 4: .* functions are not read"),
         ("bnet", "factors", "factors, probabilities", "line 1: probabilistic"),
+        ("bnet", "targets", "Smith, Jones\ntargets", "line 2: a rule stands above"),
+        ("bnet", "y, 1", "targets, factors", "line 4: a rule stands above"),
+        ("cnet", "10 1\n", "", "line 4: 'x' has no row that is 1"),
+        ("cnet", "10 1\n0- 0", "", "line 4: 'x' has no row that is 1"),
+        ("cnet", ".l 2", ".l 1", "line 3: node 1 is already named 'x'"),
         ("cnet", ".v 3", ".v 4", "line 1: node 4 of 4 has no .n line"),
         ("cnet", "1 2 2 3", "1 2 2 4", "line 4: .* from 1 to 3"),
         ("cnet", "1 2 2 3", "1 3 2 3", "line 4: .n needs"),
@@ -260,6 +283,11 @@ def test_a_cnet_node_may_have_many_inputs(read, inputs):
 def test_a_malformed_file_names_its_line(read, suffix, old, new, cause):
     with pytest.raises(PylannError, match=cause):
         read(suffix, FILES[suffix][0].replace(old, new))
+
+
+def test_abcs_compact_binary_file_is_refused_by_its_header(read):
+    with pytest.raises(PylannError, match="line 1: AIGER starts with"):
+        read("aig", b"aig2 3 2 0 1 1\n\x81\x8d\x02")
 
 
 def test_a_binary_file_that_is_cut_short_is_refused(read):
