@@ -115,10 +115,12 @@ class ErrorEvaluator:
 
         def run_block(index: int, worker: int) -> None:
             block, part = divmod(index, len(parts))
-            some, (state, wanted) = slice(block * height, (block + 1) * height), started[part]
+            some = slice(block * height, (block + 1) * height)
+            state, wanted = started[part] if started else start(part, worker)
             errors[some, parts[part]] = self._errors(g.run(state, worker, some), wanted)[0]
 
-        started = batches.run(start, len(parts))
+        # Only several blocks of versions have a use for keeping all parts' first layers.
+        started = batches.run(start, len(parts)) if versions > height else None
         batches.run(run_block, -(-versions // height) * len(parts))
         return batches.arrays.get(errors)
 
