@@ -6,6 +6,7 @@
 #include <array>
 #include <numeric>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include "cpu/simd.hpp"
@@ -164,11 +165,25 @@ PYLANN_INLINE void apply_table(int table, Arguments... arguments) {
     }
 }
 
+template <int... Tables>
+constexpr auto each_apply(std::integer_sequence<int, Tables...>) {
+    return std::array{&apply<Tables>...};
+}
+
+// Past so many steps no processor learns the branches, and one wrong jump costs less than several.
+constexpr Size most_learnt_steps = 1 << 14;
+
 void execute_from(int stage, const Program& program, Slots slots) {
+    static constexpr auto applies = each_apply(std::make_integer_sequence<int, 256>{});
     const Step *step = program.steps.data(), *end = step + program.steps.size();
+    const bool learnt = end - step <= most_learnt_steps;
     for (step += program.stage_starts[stage]; step < end; ++step) {
         const auto [a, b, c] = step->reads;
-        apply_table(step->table, slots[a], slots[b], slots[c], slots[step->result], slots.words);
+        uint64_t* result = slots[step->result];
+        if (learnt)
+            apply_table(step->table, slots[a], slots[b], slots[c], result, slots.words);
+        else
+            applies[step->table & 255](slots[a], slots[b], slots[c], result, slots.words);
     }
 }
 

@@ -40,13 +40,15 @@ def test_each_run_gives_the_circuits_values_on_the_flipped_rows(kernel, inputs, 
         assert np.array_equal(unpacked(values[:, run]), evaluate(graph, unpacked(rows).T ^ flipped))
 
 
-def test_every_table_of_three_inputs_is_looked_up(kernel):
-    lookups = np.array([[0] * 4] * 4 + [[1, 2, 3, table] for table in range(256)], np.int32)
+@pytest.mark.parametrize("copies", [1, 65], ids=["short program", "long program"])
+def test_every_table_of_three_inputs_is_looked_up(kernel, copies):
+    tables = list(range(256)) * copies
+    lookups = np.array([[0] * 4] * 4 + [[1, 2, 3, table] for table in tables], np.int32)
     rows = np.array([[0b10101010], [0b11001100], [0b11110000]], np.uint64)
-    outputs, inputs = np.arange(8, 520, 2, dtype=np.int32), np.array([1, 2, 3], np.int32)
-    values = np.empty((256, 1, 1), np.uint64)
+    outputs, inputs = 2 * np.arange(4, len(lookups), dtype=np.int32), np.array([1, 2, 3], np.int32)
+    values = np.empty((len(tables), 1, 1), np.uint64)
     kernel.simulate(lookups, outputs, inputs, rows, 0, np.zeros(1, np.uint64), 0, 1, values)
-    assert (values.ravel() & 255).tolist() == list(range(256))
+    assert (values.ravel() & 255).tolist() == tables
 
 
 def test_a_full_adder_takes_two_lookups(kernel):

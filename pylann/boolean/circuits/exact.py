@@ -16,6 +16,8 @@ SLAB_INPUTS = 29
 _WHOLE_INPUTS = 20
 # Lookups times blocks of rows: the least that is worth a thread, and about 0.3 s.
 _LEAST_TASK, _MOST_TASK = 2**14, 2**23
+# Each task plans its steps anew, which costs as much as a few runs of them.
+_LEAST_RUNS = 16
 
 
 def tabulate(
@@ -46,7 +48,8 @@ def tabulate(
     else:
         threads = thread_count(threads)
         steps = _fan_outs(netlist, outputs, (), backend)[0] + len(literals)
-        work = min(max(steps * len(flips) // (2 * threads), _LEAST_TASK), _MOST_TASK)
+        most = max(_MOST_TASK, _LEAST_RUNS * steps)
+        work = min(max(steps * len(flips) // (2 * threads), _LEAST_TASK), most)
         runs = min(1 << max((work // steps).bit_length() - 1, 1), len(flips))
         run_tasks(
             lambda task, _: simulate(*job, task * runs, (task + 1) * runs, tables),

@@ -12,6 +12,7 @@ from pylann.limits import require_within
 
 MAX_GATES = 2**22
 MAX_INPUTS = 2**16
+MAX_OUTPUTS = 2**20
 MAX_INPUTS_TIMES_OUTPUTS = 2**30
 
 FALSE, TRUE = 0, 1
@@ -25,6 +26,9 @@ _ANY_OF_THREE = 0b11111110
 
 def require_size(inputs: int, outputs: int = 1, gates: int = 0) -> None:
     require_within(inputs, MAX_INPUTS, "inputs")
+    if not outputs:
+        raise PylannError("there are no outputs")
+    require_within(outputs, MAX_OUTPUTS, "outputs")
     require_within(gates, MAX_GATES, "gates")
     require_within(inputs * outputs, MAX_INPUTS_TIMES_OUTPUTS, "inputs times outputs")
 
@@ -123,6 +127,5 @@ class Builder:
         return result
 
     def netlist(self, values: Sequence[int], known: Sequence[int] = ()) -> Netlist:
-        require_size(len(self.inputs), len(values))
         gates = np.array(self._reads, np.int32).reshape(-1, 2)
         return Netlist(len(self.inputs), gates, values, known)

@@ -10,13 +10,7 @@ import numpy as np
 from pylann.boolean.circuits.circuit import Circuit
 from pylann.boolean.circuits.netlist import Builder, Netlist, require_size
 from pylann.boolean.formats.contents import at_line, line_error, lines_left_out, read_text
-from pylann.boolean.formats.signals import (
-    MAX_FILE_BYTES,
-    circuits,
-    in_order,
-    latches_cut,
-    require_outputs,
-)
+from pylann.boolean.formats.signals import MAX_FILE_BYTES, circuits, in_order, latches_cut
 from pylann.errors import PylannError
 from pylann.files import FilePath
 from pylann.limits import require_within
@@ -24,6 +18,7 @@ from pylann.limits import require_within
 _HEADER = re.compile(r"\s*a[ai]g((?:\s+[0-9]{1,10}){5,9})\s*", re.IGNORECASE)
 _NUMBERS = re.compile(r"(?:\s*[0-9]{1,10}\b)+\s*")
 _SYMBOL = re.compile(r"([ilobcjf])([0-9]{1,10})\s+(\S.*)")
+_CHUNK_GATES = 2**13  # Few enough to decode within the cache.
 
 # For each of some lines, its number and then its literals.
 _Rows = list[tuple[int, ...]]
@@ -84,8 +79,7 @@ def read_aiger(path: FilePath) -> list[Circuit]:
     header = _Header(*map(int, match[1].split()))
     width, most = header.inputs + header.latches, 2 * header.variables + 1
     with at_line(path, lines.line):
-        require_outputs(count := header.outputs + header.bad_states + header.latches)
-        require_size(width, count, header.gates)
+        require_size(width, header.outputs + header.bad_states + header.latches, header.gates)
         if binary and header.variables != width + header.gates:
             raise PylannError("in a binary file, M must be I + L + A")
     inputs = lines.literals(0 if binary else header.inputs, "an input", most, 1)
@@ -114,23 +108,29 @@ def read_aiger(path: FilePath) -> list[Circuit]:
 
 def _binary_gates(lines: _Lines, first: int, count: int) -> np.ndarray:
     """Each gate is two differences, in groups of 7 bits, where a set top bit means more follow."""
-    data = np.frombuffer(lines.data, np.uint8, offset=lines.offset)[: 10 * count]
-    ends = np.flatnonzero(data < 128)[: 2 * count] + 1
-    if len(ends) < 2 * count:
-        raise lines.error(f"only {len(ends) // 2:,} of {count:,} gates follow: is it cut short?")
-    lengths = np.diff(ends, prepend=0)
-    differences = np.zeros(2 * count, np.int64)
-    for group in range(min(lengths.max(initial=0), 5)):
-        some = np.flatnonzero(lengths > group)
-        differences[some] = differences[some] << 7 | data[ends[some] - 1 - group] & 127
-    gates = 2 * np.arange(first, first + count)[:, None] - differences.reshape(-1, 2).cumsum(axis=1)
-    wrong = (differences[::2] == 0) | (gates[:, 1] < 0) | (lengths > 5).reshape(-1, 2).any(axis=1)
-    if wrong.any():
-        raise lines.error(f"gate {wrong.argmax():,} after this line reads no earlier signal")
-    size = int(ends[-1]) if count else 0
-    lines.line += lines.data.count(b"\n", lines.offset, lines.offset + size)
-    lines.offset += size
-    return gates.astype(np.int32)
+    gates, offset = np.empty((count, 2), np.int32), lines.offset
+    for done in range(0, count, _CHUNK_GATES):
+        size = min(count - done, _CHUNK_GATES)
+        data = np.frombuffer(lines.data, np.uint8, offset=offset)[: 10 * size]
+        ends = np.flatnonzero(data < 128)[: 2 * size] + 1
+        if len(ends) < 2 * size:
+            found = done + len(ends) // 2
+            raise lines.error(f"only {found:,} of {count:,} gates follow: is it cut short?")
+        lengths, steps = np.diff(ends, prepend=0), data[ends - 1].astype(np.int64)
+        for group in range(1, min(lengths.max(), 5)):
+            some = np.flatnonzero(lengths > group)
+            steps[some] = steps[some] << 7 | data[ends[some] - 1 - group] & 127
+        left = 2 * (first + done + np.arange(size)) - steps[::2]
+        right = left - steps[1::2]
+        wrong = (steps[::2] == 0) | (right < 0) | (lengths[::2] > 5) | (lengths[1::2] > 5)
+        if wrong.any():
+            gate = done + wrong.argmax()
+            raise lines.error(f"gate {gate:,} after this line reads no earlier signal")
+        gates[done : done + size].T[:] = left, right
+        offset += int(ends[-1])
+    lines.line += lines.data.count(b"\n", lines.offset, offset)
+    lines.offset = offset
+    return gates
 
 
 def _renumbered(path: FilePath, inputs: _Rows, ands: _Rows, outputs: _Rows) -> Netlist:

@@ -3,18 +3,11 @@
 from collections.abc import Iterator
 
 from pylann.boolean.circuits.circuit import Circuit
-from pylann.boolean.circuits.netlist import FALSE, MAX_GATES, Builder
+from pylann.boolean.circuits.netlist import FALSE, Builder, require_size
 from pylann.boolean.formats.contents import at_line, line_error, lines_left_out, read_lines
-from pylann.boolean.formats.signals import (
-    MAX_FILE_BYTES,
-    circuits,
-    in_order,
-    latches_cut,
-    require_outputs,
-)
+from pylann.boolean.formats.signals import MAX_FILE_BYTES, circuits, in_order, latches_cut
 from pylann.errors import PylannError
 from pylann.files import FilePath
-from pylann.limits import require_within
 
 # Timing, area and labels, which leave the function as it is.
 _IGNORED = {".area", ".attr", ".clock", ".clock_event", ".cname", ".cycle", ".delay", ".param"}
@@ -73,8 +66,7 @@ def read_blif(path: FilePath) -> list[Circuit]:
     inputs += [(line, state) for line, _, state in latches]
     names = [name for _, name in outputs] + [f"next({state})" for *_, state in latches]
     with at_line(path, line):
-        require_outputs(len(names))
-        require_within(len(logic), MAX_GATES, "gates")
+        require_size(len(inputs), len(names), len(logic))
         builder = Builder(len(inputs))
     wanted = outputs + [(line, signal) for line, signal, _ in latches]
     used = {name for _, name in wanted}.union(*(reads for _, reads, _ in dont_cares.values()))
@@ -84,8 +76,7 @@ def read_blif(path: FilePath) -> list[Circuit]:
     literals = _build(path, builder, inputs, logic, wanted)
     unknown = _build(path, builder, inputs, dont_cares, [])
     known = [(unknown[name] if name in dont_cares else FALSE) ^ 1 for _, name in wanted]
-    with at_line(path, line):
-        netlist = builder.netlist([literals[name] for _, name in wanted], known)
+    netlist = builder.netlist([literals[name] for _, name in wanted], known)
     left_out += [text for what, some in skipped.items() for text in lines_left_out(some, what)]
     left_out += latches_cut(len(latches))
     left_out += ["there is no .end line: check that the file is whole"] * (not ended)

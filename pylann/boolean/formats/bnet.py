@@ -3,10 +3,9 @@
 import re
 
 from pylann.boolean.circuits.circuit import Circuit
-from pylann.boolean.circuits.netlist import Builder
+from pylann.boolean.circuits.netlist import Builder, require_size
 from pylann.boolean.formats.contents import at_line, line_error, lines_left_out, read_lines
 from pylann.boolean.formats.formulas import Formula, is_name
-from pylann.boolean.formats.signals import require_outputs
 from pylann.columns import listed
 from pylann.files import FilePath
 
@@ -57,14 +56,14 @@ def read_bnet(path: FilePath) -> list[Circuit]:
             rules[target] = line, Formula(text[start:].rstrip(",;"), start)
     # Rules share the netlist's inputs: each reads as many of the first as it has names.
     with at_line(path, lines[-1][0] if lines else 1):
-        require_outputs(len(rules))
-        builder = Builder(max(len(rule.names) for _, rule in rules.values()))
+        widest = max((len(rule.names) for _, rule in rules.values()), default=0)
+        require_size(widest, len(rules))
+    builder = Builder(widest)
     literals = []
     for line, rule in rules.values():
         with at_line(path, line):
             literals.append(rule.build(builder))
-    with at_line(path, line):
-        netlist = builder.netlist(literals)
+    netlist = builder.netlist(literals)
     names = dict.fromkeys(name for _, rule in rules.values() for name in rule.names)
     if external := [name for name in names if name not in rules]:
         left_out.append(f"inputs with no rule, which are not counted as nodes: {listed(external)}")

@@ -11,9 +11,8 @@ import numpy as np
 
 from pylann.boolean import bits
 from pylann.boolean.circuits.circuit import Function
-from pylann.boolean.circuits.netlist import TRUE
+from pylann.boolean.circuits.netlist import MAX_OUTPUTS, TRUE
 from pylann.boolean.formats.contents import (
-    MAX_OUTPUTS,
     filled_lines,
     line_error,
     lines_left_out,

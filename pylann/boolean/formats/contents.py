@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pylann.boolean.bits import MAX_INPUTS
+from pylann.boolean.circuits.netlist import MAX_OUTPUTS
 from pylann.data.text import open_text
 from pylann.errors import PylannError
 from pylann.files import FilePath
 
 MAX_FILE_BYTES = 2**30
-MAX_OUTPUTS = 2**20
 
 _COMMENT = re.compile(r"#.*")
 _COMMENT_LINE = re.compile(r"\n[^\S\n]*#")

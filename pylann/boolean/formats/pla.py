@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pylann.boolean.bits import MAX_INPUTS
-from pylann.boolean.circuits import netlist
 from pylann.boolean.circuits.circuit import Circuit
+from pylann.boolean.circuits.netlist import require_size
 from pylann.boolean.formats.contents import (
     Outputs,
     at_line,
@@ -16,7 +16,6 @@ from pylann.boolean.formats.contents import (
     lines_left_out,
     lines_of,
     read_uncommented,
-    require_size,
 )
 from pylann.boolean.formats.covers import wide_circuits
 from pylann.boolean.formats.cubes import FREE, NOTHING, ONE, ZERO, fill_tables
@@ -52,10 +51,9 @@ def read_pla(path: FilePath) -> Outputs | list[Circuit]:
     keywords, body, left_out = _split(path)
     inputs, outputs = _number(path, keywords, "i"), _number(path, keywords, "o")
     with at_line(path, keywords["i"].line):
-        netlist.require_size(inputs)
-    require_size(path, keywords["o"].line, outputs=outputs)
-    if not outputs:
-        raise line_error(path, keywords["o"].line, "there are no outputs")
+        require_size(inputs)
+    with at_line(path, keywords["o"].line):
+        require_size(inputs, outputs)
     line, words = keywords.get("type", (0, ["fd"]))
     if (listed := " ".join(words).lower()) not in _TYPES:
         raise line_error(path, line, f".type must be one of {', '.join(_TYPES)}")

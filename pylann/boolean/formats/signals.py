@@ -7,10 +7,8 @@ import numpy as np
 
 from pylann.boolean.circuits.circuit import Circuit
 from pylann.boolean.circuits.netlist import TRUE, Netlist
-from pylann.boolean.formats.contents import MAX_OUTPUTS, line_error
-from pylann.errors import PylannError
+from pylann.boolean.formats.contents import line_error
 from pylann.files import FilePath
-from pylann.limits import require_within
 
 MAX_FILE_BYTES = 2**28
 
@@ -52,12 +50,6 @@ def in_order(
             else:
                 done.add(reader)
                 yield reader
-
-
-def require_outputs(count: int) -> None:
-    if not count:
-        raise PylannError("there are no outputs")
-    require_within(count, MAX_OUTPUTS, "outputs")
 
 
 def latches_cut(count: int) -> list[str]:

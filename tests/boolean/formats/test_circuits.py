@@ -285,6 +285,14 @@ def test_a_malformed_file_names_its_line(read, suffix, old, new, cause):
         read(suffix, FILES[suffix][0].replace(old, new))
 
 
+def test_binary_gates_are_decoded_across_chunks(read):
+    graph = random_graph(9, 20_000, 3, window=5000)
+    data = WRITERS["aig"](graph)
+    assert_array_equal(read("aig", data)[0].netlist.gates, graph.gates)
+    with pytest.raises(PylannError, match=f"only {len(graph.gates) - 1:,} of"):
+        read("aig", data[:-1])
+
+
 def test_abcs_compact_binary_file_is_refused_by_its_header(read):
     with pytest.raises(PylannError, match="line 1: AIGER starts with"):
         read("aig", b"aig2 3 2 0 1 1\n\x81\x8d\x02")

@@ -99,7 +99,7 @@ def test_a_pla_file_reads_the_same_however_it_was_typed(read, text):
         (".p 3", ".i 3", "line 5: .i contradicts line 1"),
         (".i 2", ".i two", "line 1: .i needs one whole number"),
         (".i 2", ".i 65537", "line 1: 65,537 inputs is over the limit of 65,536"),
-        (".o 2", ".o 999999999999", "line 2: .* outputs, but the limit"),
+        (".o 2", ".o 999999999999", "line 2: .* outputs is over the limit"),
         (".o 2", ".o 0", "line 2: there are no outputs"),
         (".i 2", "11 11\n.i 2", "line 1: a row comes before"),
         (".o 2", "1111\n.o 2", "line 2: a row comes before"),
