@@ -17,6 +17,8 @@ from pylann.lann.refine.hinges import Directions, Hinged
 MOST_REFITTED = 1024
 
 _BLOCK_ROWS = 1024
+# Fewer neurons get more rows in a block: on small arrays, threads only wait for each other.
+_BLOCK_NEURONS = 192
 # For each number that is fitted. With fewer, a fit follows its rows and not f.
 _ROWS, _MATRIX_ROWS = 16, 3
 # Of the matrix's own diagonal, and of a number's stiffness: one that does little must not run off.
@@ -168,25 +170,30 @@ class Descent:
 
         matrix = np.zeros((self.size, self.size))
         arrays = self._sample.x[:, drawn], roots * _signs(*roots.shape)
-        for part in self._map(product, arrays, self._threads):
+        for part in self._map(product, arrays, is_large=True):
             matrix += part
         return matrix
 
     def _map(
-        self, term: Callable[..., Any], arrays: Sequence[np.ndarray], at_once: int = 2**20
+        self, term: Callable[..., Any], arrays: Sequence[np.ndarray], is_large: bool = False
     ) -> Iterator[Any]:
-        """`term` on each block of columns, in their order, so that threads do not change a sum."""
+        """`term` on each block of columns, in their order, so that threads do not change a sum.
+
+        Few results are held at once if each `is_large`.
+        """
+        size = _BLOCK_ROWS * (
+            1 if is_large else min(max(_BLOCK_NEURONS // len(self._g.means), 1), 4)
+        )
 
         def run_block(first: int, index: int, worker: int) -> Any:
-            some = slice((first + index) * _BLOCK_ROWS, (first + index + 1) * _BLOCK_ROWS)
+            some = slice((first + index) * size, (first + index + 1) * size)
             with np.errstate(all="ignore"):
                 return term(*(values[:, some] for values in arrays))
 
-        blocks = -(-arrays[0].shape[1] // _BLOCK_ROWS)
-        for first in range(0, blocks, at_once):
-            yield from run_tasks(
-                partial(run_block, first), min(at_once, blocks - first), self._threads
-            )
+        blocks = -(-arrays[0].shape[1] // size)
+        for first in range(0, blocks, at_once := self._threads if is_large else max(blocks, 1)):
+            count = min(at_once, blocks - first)
+            yield from run_tasks(partial(run_block, first), count, self._threads)
 
 
 def _signs(outputs: int, rows: int) -> np.ndarray:
