@@ -95,7 +95,7 @@ def case(name):
 def least_relu_copy(network, x, new, tolerance, steps=4000, most=1024):
     """The fewest units with which two layers of ReLUs, trained on f, meet a relative tolerance.
 
-    Their number is doubled, and then bisected to within a tenth. Past `most` it gives up.
+    Their number is doubled, and then bisected to within a tenth. It returns `most` if it gives up.
     """
     y, wanted = network(x), network(new)
     spreads = abs(y - y.mean(axis=0)).mean(axis=0)

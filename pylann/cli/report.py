@@ -10,11 +10,17 @@ from pylann.cli.output import print_json, print_table
 from pylann.files import write_csv
 from pylann.lann.analysis.bootstrap import Bootstrap
 from pylann.lann.analysis.tolerance import ToleranceCurve
-from pylann.lann.description import bootstrap_lines, data_lines, model_outline, report_lines
+from pylann.lann.description import (
+    bootstrap_lines,
+    data_lines,
+    kink_lines,
+    model_outline,
+    report_lines,
+)
 from pylann.lann.result import LANN
 
 _COLUMNS = ("model", "network", "complexity", "breakpoints", "error", "max_error")
-_SETTINGS = ("method", "tolerance", "relative")
+SETTINGS = ("method", "tolerance", "relative", "output", "share")
 _OF_A_BOOTSTRAP = ("standard_error", "interval", "samples")
 _LISTS = ("folded", "left_out", "assumed", "left_exact")
 _OPTIONAL_COLUMNS = (
@@ -71,7 +77,9 @@ def print_results(results: Sequence[Measured], several: bool, as_json: bool) -> 
         print_table([[name.replace("_", " ") for name in header], *rows])
         lines = [line for result in results for line in data_lines(result.lann)]
         lines += [("held-out data", note) for result in results for note in result.held_out_notes]
-        if first.facts()["columns"] or len(set(lines)) > 1:  # Not for a bare array.
+        if not first.facts()["columns"] and len(set(lines)) == 1:  # A bare array needs no word.
+            lines = []
+        if lines := [*lines, *(line for result in results for line in kink_lines(result.lann))]:
             click.echo()
             print_table(dict.fromkeys(lines))
     else:
@@ -84,7 +92,7 @@ def print_results(results: Sequence[Measured], several: bool, as_json: bool) -> 
 
 def write_results(path: str, results: Sequence[Measured]) -> None:
     """Write a CSV file with a row for each model."""
-    write_csv(path, *_table(results, _SETTINGS))
+    write_csv(path, *_table(results, SETTINGS))
 
 
 def _table(results: Sequence[Measured], more: Sequence[str]) -> tuple[list[str], list[list[Any]]]:

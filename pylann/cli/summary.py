@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 from pylann.cli.output import print_table
-from pylann.cli.report import Measured
+from pylann.cli.report import SETTINGS, Measured
 from pylann.errors import PylannError
 from pylann.files import write_csv
 from pylann.lann.description import model_outline
@@ -19,7 +19,6 @@ from pylann.plot.series import mean_and_deviation, plus_minus
 Groups = Mapping[str, Sequence[Measured]]
 
 _MEASURES = ("complexity", "breakpoints", "error", "held_out_error")
-_SETTINGS = ("method", "tolerance", "relative")
 _PRINT_DPI = 300
 
 
@@ -44,7 +43,7 @@ def grouped(
 def print_summary(groups: Groups) -> None:
     """Print a row for each group, with each measure as its mean ± its standard deviation."""
     records = _records(groups)
-    names = [n for n in records[0] if n not in _SETTINGS and not n.endswith("_sd")]
+    names = [n for n in records[0] if n not in SETTINGS and not n.endswith("_sd")]
     rows = [[_cell(record, name) for name in names] for record in records]
     click.echo("\nMean ± standard deviation over the seeds:")
     print_table([[name.replace("_", " ") for name in names], *rows])
@@ -75,7 +74,7 @@ def _records(groups: Groups) -> list[dict[str, Any]]:
             record[measure], record[f"{measure}_sd"] = (None if np.isnan(x) else x for x in found)
         if "standard_error" in facts[0]:
             record["bootstrap_se"] = np.mean([each["standard_error"] for each in facts])
-        records.append(record | {setting: facts[0][setting] for setting in _SETTINGS})
+        records.append(record | {setting: facts[0][setting] for setting in SETTINGS})
     return records
 
 

@@ -40,6 +40,7 @@ def to_dict(lann: "LANN") -> dict[str, Any]:
     """See `LANN.to_dict`."""
     model, data = lann.model, lann.data
     facts = _attributes(lann, (*_MEASURES, *_SETTINGS)) | {
+        "output": "a function" if callable(lann.output) else lann.output,
         "by_layer": by_layer(lann),
         "sites": [_attributes(site, _OF_A_SITE) for site in lann.sites],
         "activations": [site.activation for site in lann.sites],
@@ -67,7 +68,6 @@ def report_lines(lann: "LANN") -> list[tuple[str, str]]:
     unit = " of each output's spread" if lann.relative else ""
     tolerance = f" (tolerance {lann.tolerance:g})" if lann.tolerance else ""
     proof = lann.certificate
-    keeps_kinks = lann.method == "tangent" and any(site.curve.kinks for site in lann.sites)
     lines = [
         ("network", model_outline(lann)),
         *(remarks(lann.model) if isinstance(lann.model, Network) else ()),
@@ -75,7 +75,7 @@ def report_lines(lann: "LANN") -> list[tuple[str, str]]:
         ("note", "; ".join(lann.structure.notes)),
         *data_lines(lann),
         ("complexity", complexity),
-        ("note", keeps_kinks and _KEPT_KINKS),
+        *kink_lines(lann),
         ("breakpoints", f"{lann.breakpoints:,}" + f" ({listed(by_table)})" * (len(by_table) > 1)),
         ("mean error", f"{lann.error:.4g}{unit}{tolerance}"),
         ("largest error", f"{lann.max_error:.4g} on {lann.rows:,} rows"),
@@ -91,6 +91,12 @@ def bootstrap_lines(found: "Bootstrap") -> list[tuple[str, str]]:
     measure, (low, high) = "the breakpoints" if found.complexity is None else "C", found.interval
     error = f"{found.standard_error:.4g} in {measure}, from {len(found.samples):,} resamples"
     return [("standard error", error), ("95% interval", f"{low:.6g} to {high:.6g}")]
+
+
+def kink_lines(lann: "LANN") -> list[tuple[str, str]]:
+    """Where C says next to nothing, a pointer to the method that does."""
+    keeps_kinks = lann.method == "tangent" and any(site.curve.kinks for site in lann.sites)
+    return [("note", _KEPT_KINKS)] * keeps_kinks
 
 
 def data_lines(lann: "LANN") -> list[tuple[str, str]]:

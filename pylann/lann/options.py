@@ -74,6 +74,8 @@ class Options:
             )
         if not (self.output is None or callable(self.output)):
             self.output = str(self.output).replace("centred", "centered")
+        elif inspect.isfunction(self.output) and not _takes_two(self.output):
+            raise PylannError("a function for output= takes two arguments: (result, batch)")
         if self.breakpoints is not None:
             self.breakpoints = whole_number(self.breakpoints, "breakpoints")
             self.neurons_per_step = self.neurons_per_step or 1  # So that the budget is used up.
@@ -91,6 +93,13 @@ class Options:
     def reading(self) -> dict[str, Any]:
         """The options that say how to read the model."""
         return {name: getattr(self, name) for name in ("activation", "layers", "input_shape")}
+
+
+def _takes_two(function: Callable[..., Any]) -> bool:
+    try:
+        return bool(inspect.signature(function).bind(None, None))
+    except TypeError:
+        return False
 
 
 def with_options(function: Function) -> Function:

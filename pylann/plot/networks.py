@@ -31,7 +31,7 @@ def comparison(results: Any, *, ax: "Axes | None" = None, **style: Any) -> "Axes
 
     Args:
         results: a dict from labels to what `pylann.build` or `pylann.bootstrap` returns, or to a
-            list of those for several seeds. They must share their method and tolerance.
+            list of those for several seeds. They must share their method, tolerance and output.
         ax: matplotlib axes to draw on; by default those of a new figure.
         style: keywords for matplotlib's `errorbar`.
 
@@ -46,7 +46,9 @@ def comparison(results: Any, *, ax: "Axes | None" = None, **style: Any) -> "Axes
     every = list(chain(*lanns.values()))
     for lann in every:
         require_result(lann, LANN, "build")
-    require_alike(every, ["method", "tolerance", "relative"], "the results")
+    require_alike(every, ["method", "tolerance", "relative", "share"], "the results")
+    if not any(callable(lann.output) for lann in every):  # Each model may need its own function.
+        require_alike(every, ["output"], "the results")
     key = "breakpoints" if any(lann.complexity is None for lann in every) else "complexity"
     if not (every[0].tolerance or every[0].certificate):
         key = "error"
@@ -92,6 +94,10 @@ def comparison_figure(
     title = f"{lann.method.capitalize()} method"
     if lann.tolerance:
         title += f", {'relative ' * lann.relative}tolerance {lann.tolerance:g}"
+    if isinstance(lann.output, str):
+        title += f",\noutput {as_text(lann.output)}"
+    if lann.share != "neuron":
+        title += f", shared by {lann.share}"
     comparison(results, ax=axes[0]).set_title(title, size="medium")
     if has_curves and lann.tolerance:
         ax = tolerance_curve(curves, ax=axes[1])

@@ -34,6 +34,7 @@ class ComplexityCallback(Callback):
         prune_every: take a step of a `NeuronPruner` after every so many epochs.
         fraction, limit: as for that pruner.
         l1_weight: the weight of a `CustomizedL1`. Add `penalty()` to the loss for it.
+        name: tells several of these callbacks apart. It goes before the names in the log.
 
     Attributes:
         tracker, pruner, l1: the tools, once training has started; None if not asked for.
@@ -53,9 +54,10 @@ class ComplexityCallback(Callback):
         fraction: float = FRACTION,
         limit: float = LIMIT,
         l1_weight: float | None = None,
+        name: str = "",
         **options: Any,
     ) -> None:
-        self._model, self._data, self._rows = model, data, rows
+        self._model, self._data, self._rows, self._name = model, data, rows, name
         self._tracking = {"tolerance": tolerance, "rows": rows, **options}
         self._pruning = (fraction, limit, rows)
         self._every = (
@@ -74,8 +76,15 @@ class ComplexityCallback(Callback):
         """The tracker's records, one an epoch."""
         return self._states().get("tracker", {}).get("history", [])
 
+    @property
+    def state_key(self) -> str:
+        """Its place in a checkpoint."""
+        return f"ComplexityCallback{self._name}"
+
     def penalty(self) -> torch.Tensor:
         """The customized L1 penalty, to add to the loss in `training_step`."""
+        if self.l1 is None and self._l1_weight is not None:  # As in Lightning's first validation.
+            return torch.zeros(())
         if self.l1 is None:
             raise PylannError(
                 "there is no penalty: give the callback l1_weight=, and the Trainer the callback"
@@ -123,7 +132,8 @@ class ComplexityCallback(Callback):
     def on_train_epoch_end(self, trainer: "Trainer", module: "LightningModule") -> None:
         """Prune if the `trainer`'s epoch calls for it, then measure, and log by the `module`."""
         record = self._end_epoch(trainer.current_epoch)
-        module.log_dict({name: record[name] for name in ("complexity", "breakpoints")})
+        prefix = self._name and f"{self._name}/"
+        module.log_dict({prefix + name: record[name] for name in ("complexity", "breakpoints")})
 
     def on_train_end(self, *_: Any) -> None:
         """Take the pruner's hooks off the model."""

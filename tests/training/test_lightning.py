@@ -110,3 +110,14 @@ def test_a_module_without_forward_is_asked_for_its_model(monkeypatch):
     monkeypatch.delattr(Classifier, "forward")
     with pytest.raises(PylannError, match="give the callback the model"):
         fit(Classifier(), 1, ComplexityCallback())
+
+
+def test_two_callbacks_are_told_apart_and_the_penalty_may_be_asked_for_early():
+    first = ComplexityCallback(tolerance=0.05, l1_weight=1e-3)
+    second = ComplexityCallback(tolerance=0.01, relative=True, name="relative")
+    assert first.penalty() == 0
+    logged = fit(Classifier(first.penalty), 1, first, second).callback_metrics
+    assert logged["breakpoints"] == first.history[0]["breakpoints"]
+    assert (
+        logged["relative/breakpoints"] == second.history[0]["breakpoints"] != logged["breakpoints"]
+    )

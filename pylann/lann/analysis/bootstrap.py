@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pylann.errors import whole_number
+from pylann.errors import PylannError, whole_number
 from pylann.lann.build import Until, add_pieces, stop_rule
 from pylann.lann.description import bootstrap_lines, report_lines
 from pylann.lann.forward.error import ErrorEvaluator, Errors, Measurement
@@ -26,8 +26,8 @@ MOST_RESAMPLES = 10_000
 _LEAST_STEPS = 24
 # In logarithms: over what stretch of steps that power is measured, and how far it is trusted.
 _STRETCH, _REACH = 0.15, 0.1
-# Shares of the stop, and of the tolerance.
-_EARLY, _NEAR, _DIP_ROWS = 0.7, 1.3, 128
+# Once the error has come within a factor of the last, it may rise again only by this little.
+_NEAR, _MOST_RISE, _DIP_ROWS = 1.5, 1.05, 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +61,7 @@ class Bootstrap:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The 95% confidence interval around `complexity`, by Student's t."""
+        """About the 95% interval around `complexity`, by Student's t. It is short where C jumps."""
         from scipy.special import stdtrit
 
         reach = float(stdtrit(len(self.samples) - 1, 0.975)) * self.standard_error
@@ -97,7 +97,7 @@ def bootstrap(
 
     Args:
         model, data, tolerance: as for `build`. The rows must be independent of each other.
-        resamples: how many times to draw. With 20, the standard error is itself good to 16%.
+        resamples: how many times to draw.
         seed: the same seed gives the same draws.
         {options}
 
@@ -117,7 +117,10 @@ def bootstrap(
         lann, quiet = add_pieces(model, rows, chosen, stop.first), replace(chosen, progress=False)
         with progress_bar("Resampling", resamples, "builds", chosen.progress) as advance:
             for draw in chain([first], draws):
-                samples.append(_measure(add_pieces(model, draw, quiet, stop.next)))
+                try:
+                    samples.append(_measure(add_pieces(model, draw, quiet, stop.next)))
+                except PylannError as error:
+                    raise type(error)(f"on one resample of the rows, {error}") from error
                 advance(1)
     return Bootstrap(lann, np.array(samples))
 
@@ -140,9 +143,9 @@ class _NearbyStops:
         self._stop = stop = self._until(schedule, errors)
         steps = np.round(stop.step * np.exp([-_STRETCH, _STRETCH])).astype(int)
         is_plain = self._may_estimate and stop.tolerance and stop.step >= _LEAST_STEPS
-        if is_plain and schedule.extend(steps[1] + 1) > steps[1]:
+        if is_plain and schedule.extend(steps[1] + 1) > steps[1] and _falls(schedule, errors, stop):
             before, after = (errors.measure(schedule.versions([step])).error for step in steps)
-            if 0 < after < before < math.inf and not _dips(schedule, errors, stop):
+            if 0 < after < before < math.inf:
                 self._power = math.log(before / after) / math.log(steps[1] / steps[0])
         return stop
 
@@ -161,10 +164,11 @@ class _NearbyStops:
         return self._until(schedule, errors)
 
 
-def _dips(schedule: Schedule, errors: Errors, stop: Stop) -> bool:
-    """Whether a far earlier step comes near the tolerance, so that other rows might stop there."""
+def _falls(schedule: Schedule, errors: Errors, stop: Stop) -> bool:
+    """Whether the error falls so steadily that no other rows would stop at an early dip in it."""
     if not isinstance(errors, ErrorEvaluator):  # Only a dense chain's stop looks for the first.
-        return False
-    steps, near = np.arange(int(_EARLY * stop.step)), _NEAR * (stop.tolerance or 0)
-    blocks = np.array_split(steps, -(-len(steps) // schedule.batch))
-    return any(errors.estimate(schedule.versions(b), _DIP_ROWS)[0].min() < near for b in blocks)
+        return True
+    blocks = np.array_split(np.arange(stop.step + 1), 1 + stop.step // schedule.batch)
+    found = np.concatenate([errors.estimate(schedule.versions(b), _DIP_ROWS)[0] for b in blocks])
+    least = np.minimum.accumulate(found)
+    return bool((found <= _MOST_RISE * least)[least < _NEAR * found[-1]].all())

@@ -81,12 +81,29 @@ def sensitivities(
         least = _LEAST_SHARE * (greatest or 1) / sizes[site]
         if grid.activation.kinks:
             usual = (_PRIOR_SHARE * mean + least)[..., np.newaxis]
-            results.append((costs + usual * counts) / seen[site][..., np.newaxis])
+            missed = (mean + least)[..., np.newaxis] * _rare_rows(statistics, site, seen[site])
+            results.append((costs + usual * counts) / seen[site][..., np.newaxis] + missed)
         else:
             prior = _PRIOR_ROWS * max(1, _FEW_SAMPLES / statistics.samples(site))
             bands = (costs[..., 0] + prior * mean) / (counts[..., 0] + prior)
             results.append(Sensitivity(grid, bands + least))
     return results
+
+
+def _rare_rows(statistics: ActivationStatistics, site: int, seen: np.ndarray) -> np.ndarray:
+    """(functions, pieces, 3): the means of 1, z and z² over a few made-up samples on each piece.
+
+    A piece that few rows reach may have none in the sample, and yet matter. Its rows are taken to
+    thin out exponentially from the kink, as far as their greatest z.
+    """
+    counts, ranges = statistics.by_function(site), statistics.ranges[site]
+    low, high = ([ranges[0].min()], [ranges[1].max()]) if statistics.shared else ranges
+    kinks = np.clip(statistics.grids[site].activation.kinks or (), np.c_[low], np.c_[high])
+    starts, ends = np.c_[kinks[:, :1], kinks], np.c_[low, kinks[:, 1:], high]
+    depths = (ends - starts) / (2 + np.log1p(counts))
+    powers = [np.ones_like(depths), starts + depths, (starts + depths) ** 2 + depths**2]
+    shares = np.minimum(counts / statistics.samples(site), _PRIOR_ROWS / seen)
+    return np.stack(powers, axis=2) * shares[..., np.newaxis]
 
 
 def _effects(grid: Grid, found: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

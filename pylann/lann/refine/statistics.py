@@ -33,6 +33,7 @@ class ActivationStatistics:
         shared: whether all neurons of a site do.
         largest: the largest size of any neuron's pre-activation.
         keeps_kinks: whether an activation that is piecewise linear already stays as it is.
+        ranges: for each site of such an activation, the (2, neurons) least and greatest z.
     """
 
     grids: list[Grid]
@@ -41,6 +42,7 @@ class ActivationStatistics:
     shared: bool
     largest: float
     keeps_kinks: bool
+    ranges: dict[int, np.ndarray]
 
     def samples(self, site: int) -> float:
         """How many values each function of a site was given."""
@@ -91,7 +93,8 @@ def activation_statistics(f: Forward, options: Options) -> ActivationStatistics:
             largest = f.observe(tallies, advance)
     found = run_tasks(lambda site, _: tallies[site].result(largest), len(tallies), f.workers)
     shared, keeps_kinks = options.share != "neuron", options.method == "tangent"
-    return ActivationStatistics(grids, found, groups, shared, largest, keeps_kinks)
+    ranges = {site: t.ranges() for site, t in enumerate(tallies) if isinstance(t, _Kinked)}
+    return ActivationStatistics(grids, found, groups, shared, largest, keeps_kinks, ranges)
 
 
 def _grids(f: Forward, groups: list[list[int]], size: int) -> list[Grid]:
@@ -161,6 +164,7 @@ class _Kinked:
     def __init__(self, f: Forward, grid: Grid) -> None:
         self._kinks, self._arrays = grid.activation.kinks or (), f.backend.arrays
         self._above: list[Any] = [0] * f.workers
+        self._sizes: dict[int, Array] = {}
         self._samples, self.limit = [0] * f.workers, grid.reach
 
     def add(self, z: Array, outputs: Array | None, worker: int) -> Any:
@@ -168,7 +172,14 @@ class _Kinked:
         counts = [arrays.put(arrays.count_in_rows(z > kink), np.int64) for kink in self._kinks]
         self._above[worker] += arrays.library.stack(counts, 1)
         self._samples[worker] += z.shape[1]
-        return arrays.library.maximum(z.max(), -z.min())
+        library = arrays.library
+        sizes = library.stack([-library.amin(z, 1), library.amax(z, 1)])
+        self._sizes[worker] = library.maximum(self._sizes.get(worker, sizes), sizes)
+        return sizes.max()
+
+    def ranges(self) -> np.ndarray:
+        """(2, neurons): the least and the greatest z."""
+        return np.max(list(map(self._arrays.get, self._sizes.values())), axis=0) * [[-1.0], [1.0]]
 
     def result(self, largest: float) -> Distribution:
         return -np.diff(self._arrays.get(sum(self._above)), prepend=sum(self._samples), append=0)

@@ -5,6 +5,7 @@ import pytest
 
 import pylann
 from pylann import PylannError
+from pylann.experiments.moons import moons_network, two_moons
 from tests.networks import random_network, random_rows
 
 NETWORK, X = random_network((4, 40, 40, 3)), random_rows(400, 4)
@@ -41,17 +42,39 @@ def test_a_model_that_must_be_told_its_activation_and_a_budget():
     assert found.samples == pytest.approx(found.complexity, rel=0.05)
 
 
-def test_tokens_are_resampled_by_row_or_by_batch():
+def test_tokens_are_resampled_by_row_however_they_are_batched():
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)
     nn, tokens = torch.nn, torch.randint(200, (40, 3))
     model = nn.Sequential(nn.Embedding(200, 8), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 2))
-    for data in tokens, list(tokens.split(4)):
-        found = pylann.bootstrap(model, data, 0.001, resamples=5)
-        assert found.complexity is None
-        assert found.interval[0] < found.lann.breakpoints < found.interval[1]
+    forms = tokens, list(tokens.split(20)), torch.utils.data.TensorDataset(tokens)
+    found, *others = (pylann.bootstrap(model, data, 0.001, resamples=5) for data in forms)
+    assert found.complexity is None
+    assert found.interval[0] < found.lann.breakpoints < found.interval[1]
+    for other in others:
+        assert other.samples == pytest.approx(found.samples, rel=0.1)
+
+
+def test_batches_whose_parts_differ_in_length_are_resampled_whole():
+    torch = pytest.importorskip("torch")
+
+    class Pairs(torch.nn.Linear):
+        def forward(self, x, context):
+            return super().forward(torch.tanh(x + context.mean()))
+
+    torch.manual_seed(0)
+    model, batches = Pairs(4, 1), [(torch.randn(3, 4), torch.randn(7)) for _ in range(8)]
+    assert pylann.bootstrap(model, batches, 0.002, resamples=4).standard_error > 0
     with pytest.raises(PylannError, match="batch by batch"):
-        pylann.bootstrap(model, list(tokens.split(20)), 0.01)
+        pylann.bootstrap(model, batches[:7], 0.01)
+
+
+def test_an_error_that_dips_gets_whole_builds():
+    x, random = two_moons()[0], np.random.default_rng(0)
+    draws = [x[np.sort(random.integers(1000, size=1000))] for _ in range(3)]
+    expected = [pylann.complexity(moons_network(), rows, 0.1, method="fitted") for rows in draws]
+    found = pylann.bootstrap(moons_network(), x, 0.1, 3, method="fitted")
+    assert found.samples == pytest.approx(expected)
 
 
 def test_one_resample_is_too_few():

@@ -63,6 +63,15 @@ def test_rescaling_relus_moves_nothing():
     np.testing.assert_array_equal(ours, theirs)
 
 
+def test_a_rare_kink_that_matters_is_not_left_for_last():
+    # The last unit fires on 10 rows of 50,000, which the sample of gradients mostly misses.
+    x, small = random_rows(50_000, 4), random_network((4, 30, 1), "relu", gain=0.5)
+    weights = [np.vstack([small.weights[0], [1, 0, 0, 0]]), np.append(small.weights[1], 1e4)[None]]
+    network = Network(weights, [np.append(small.biases[0], -np.sort(x[:, 0])[-11]), None], "relu")
+    for seed in range(4):
+        assert fitted(network, np.random.default_rng(seed).permutation(x), 0.05).breakpoints < 10
+
+
 def test_a_budget_may_be_below_the_number_of_relus():
     lann = fitted(random_network((3, 30, 2), "relu"), random_rows(500, 3), breakpoints=7)
     assert lann.breakpoints == 7

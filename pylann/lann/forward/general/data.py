@@ -66,6 +66,7 @@ class Batches:
 
     def __init__(self, items: Iterable[Any], memory: int) -> None:
         self._shelf, self._memory, self._rows = Shelf(memory), memory, list[int]()
+        self._by_row = True
         for item in items:
             item = tree_map(_as_tensor, dict(item) if isinstance(item, Mapping) else item)
             tensors = list(filter(torch.is_tensor, tree_leaves(item)))
@@ -76,6 +77,7 @@ class Batches:
             if rows := next(len(tensor) for tensor in tensors if tensor.ndim):
                 self._shelf.put(len(self._rows), item, sum(map(_bytes_of, tensors)))
                 self._rows.append(rows)
+                self._by_row &= all(len(tensor) == rows for tensor in tensors if tensor.ndim)
         self.rows = sum(self._rows)
         if not self.rows:
             raise PylannError("the data has no rows")
@@ -91,11 +93,17 @@ class Batches:
         return Batches(map(self.__getitem__, spaced(len(self), rows / self.rows)), self._memory)
 
     def resampled(self, random: np.random.Generator) -> "Batches":
-        """As many batches, drawn with replacement. Their rows may not be separable."""
+        """As many rows, drawn with replacement; or whole batches, if they cannot be cut by row."""
+        if self._by_row:
+            drawn = np.sort(random.integers(self.rows, size=self.rows))
+            starts = np.cumsum([0, *self._rows[:-1]])
+            parts = np.split(drawn, np.searchsorted(drawn, starts[1:]))
+            cut = (_rows_of(self[i], part - starts[i]) for i, part in enumerate(parts))
+            return Batches(cut, self._memory)
         if len(self) < _LEAST_RESAMPLED:
             raise PylannError(
-                f"data in batches is resampled batch by batch, which takes {_LEAST_RESAMPLED} at "
-                f"least, and this has {len(self)}: make them smaller, or pass whole arrays"
+                "the parts of these batches differ in length, so they are resampled batch by "
+                f"batch. That takes {_LEAST_RESAMPLED} at least, and there are {len(self)}"
             )
         chosen = random.integers(len(self), size=len(self)).tolist()
         return Batches(map(self.__getitem__, chosen), self._memory)
@@ -170,6 +178,18 @@ def _batches_of(data: Any) -> Iterator[Any]:
         waiting.append(row)
     if waiting:
         yield default_collate(waiting)
+
+
+def _rows_of(batch: Any, rows: np.ndarray) -> Any:
+    chosen = torch.from_numpy(rows)
+    return tree_map(
+        lambda part: (
+            part.index_select(0, chosen.to(part.device))
+            if torch.is_tensor(part) and part.ndim
+            else part
+        ),
+        batch,
+    )
 
 
 def _bytes_of(tensor: torch.Tensor) -> int:
