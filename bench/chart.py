@@ -9,7 +9,18 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-PEERS = ("boolforge", "CANA", "JAX", "KDEpy", "plain NumPy", "regioncam", "SciPy")
+PEERS = (
+    "boolforge",
+    "CANA",
+    "JAX",
+    "KDEpy",
+    "MAiNGO",
+    "NumPy",
+    "plain NumPy",
+    "aigverse",
+    "regioncam",
+    "SciPy",
+)
 
 
 def ratios(table):

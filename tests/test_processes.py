@@ -96,6 +96,7 @@ print(heavy & set(sys.modules) if pylann.kernels.instruction_sets() else {"threa
 
 ENDLESS = {
     "build": "pylann.build(network, random_rows(10**6, 4), 1e-3, exhaustive=True)",
+    "proof": "pylann.output_range(network, -1, 1, max_boxes=10**7)",
     "kde": "pylann.kde(random_rows(10**6, 1), np.linspace(-1, 1, 10**6), exact=True)",
     "circuit": "boolean.complexity(boolean.formula('^'.join([tribes(30)] * 3000)))",
     "sampling": "boolean.complexity(boolean.formula(tribes(900)), samples=10**9)",

@@ -41,7 +41,7 @@ def train_classifier(
 def dense(widths: Sequence[int], activation: str) -> Any:
     """A new `Sequential` of fully connected layers."""
     nn = _torch().nn
-    curve = {"tanh": nn.Tanh, "sigmoid": nn.Sigmoid}[activation]
+    curve = {"tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "relu": nn.ReLU}[activation]
     layers = [part for a, b in pairwise(widths) for part in (nn.Linear(a, b), curve())]
     return nn.Sequential(*layers[:-1])
 

@@ -21,21 +21,22 @@ _NEIGHBOURS, _MOST_CANDIDATES = 8, 512
 def fit_jointly(lann: LANN, errors: ErrorEvaluator, options: Options) -> LANN:
     """`lann` with fewer breakpoints at its tolerance, or with less error within its budget.
 
-    So many numbers could learn the rows by heart. So a quarter of them, with others around them, is
-    kept out of the fit. It must meet the tolerance, or do as well as with fitted pieces.
+    A fit could learn its rows by heart. So a quarter of the rows, with others around them, is kept
+    out. Those must meet the tolerance, or fare as well as with fitted pieces.
     """
     f, refit, tolerance = errors.f, options.refit_weights, lann.tolerance
     start = Fit(lann.tables)
     if not start.breakpoints and (tolerance or not lann.tables):
         return lann
-    order = np.random.default_rng(0).permutation(f.rows)
+    random = np.random.default_rng(0)
+    order = random.permutation(f.rows)
     kept_out = min(f.rows // 4, _CHECKED_ROWS) if tolerance and f.rows >= _LEAST_SPLIT else 0
-    x = _rows_like(f.batches.rows, order[kept_out:], sample_size(f.network, start))
+    x = _rows_like(f.batches.rows, order[kept_out:], sample_size(f.network, start), random)
     counted = np.isfinite(errors.scales)
     units = errors.scales * (tolerance or lann.error or 1)
     joint = JointFit(f.network, f.model, x, units, Loss(1), thread_count(options.threads))
     checked = joint.sampled(
-        _rows_like(f.batches.rows, order[: kept_out or None][::-1], _CHECKED_ROWS)
+        _rows_like(f.batches.rows, order[: kept_out or None], _CHECKED_ROWS, random)
     )
 
     def error(g: Hinged) -> float:
@@ -69,12 +70,13 @@ def with_fit(lann: LANN, fit: Fit, errors: ErrorEvaluator) -> LANN:
     return replace(lann, **fit._asdict(), **vars(measured), pieces=pieces)
 
 
-def _rows_like(rows: Rows, which: np.ndarray, count: int) -> np.ndarray:
+def _rows_like(
+    rows: Rows, which: np.ndarray, count: int, random: np.random.Generator
+) -> np.ndarray:
     """`count` rows in float64: those of `which`, and if they are too few, others around them.
 
     f can be run anywhere. A new row lies on the line from a row to a near one, either way.
     """
-    random = np.random.default_rng(0)
     x = random.permutation(rows[np.sort(which[:count])].astype(np.float64))
     scaled = (x - x.mean(axis=0)) / np.where(np.ptp(x, axis=0), x.std(axis=0), 1)
     parts, candidates = [x], np.clip(len(x) // _NEIGHBOURS, min(2, len(x)), _MOST_CANDIDATES)

@@ -22,7 +22,7 @@ from pylann.lann.pieces import Neuron, PieceTable
 from pylann.lann.summary import DataSummary
 from pylann.lann.tables import write_pieces_csv, write_pieces_json
 from pylann.lann.verify import relu
-from pylann.lann.verify.certificate import Certificate
+from pylann.lann.verify.certificate import Certificate, rounded_outward
 from pylann.models.dispatch import as_network
 from pylann.network import Network
 from pylann.notebook import as_columns, html_tables
@@ -159,12 +159,13 @@ class LANN:
 
     def __repr__(self) -> str:
         complexity, tolerance = (x and float(f"{x:.6g}") for x in (self.complexity, self.tolerance))
+        proof = self.certificate
         parts = [
             f"complexity={complexity}, breakpoints={self.breakpoints}, error={self.error:.4g}",
             f"max_error={self.max_error:.4g}, method={self.method!r}, tolerance={tolerance}",
             f"relative={self.relative}",
             self.refitted and "weights refitted",
-            self.certificate and f"proved error={self.certificate.bound.max():.4g}",
+            proof and f"proved error={rounded_outward(proof.bound)[proof.bound.argmax()]}",
             self.share != "neuron" and f"share={self.share!r}",
             f"{'network' if isinstance(self.model, Network) else 'model'}={self.model}",
             self.left_exact and f"left exact: {'; '.join(self.left_exact)}",
