@@ -55,7 +55,7 @@ class LANN:
         tables: each site's functions, packed. `neuron` gives one of them.
         data: what a dense chain remembers of its data, unless it comes from a file of version 1.
         groups: the numbers of the sites that have the same functions, a list for each table.
-        refitted: with `refit_weights`, a `Network` that holds g's own weights; else None.
+        refitted: a `Network` with g's own weights, if `refit_weights` moved them; else None.
         certificate: from `build_certified`, the `Certificate` of its largest error; else None.
 
     >>> import pylann

@@ -44,7 +44,7 @@ def fit(module, epochs, *callbacks, checkpoint=None):
         accelerator="cpu",
         callbacks=list(callbacks),
         logger=False,
-        enable_checkpointing=len(callbacks) > 1,
+        enable_checkpointing=any(isinstance(each, ModelCheckpoint) for each in callbacks),
         enable_progress_bar=False,
         enable_model_summary=False,
     )
