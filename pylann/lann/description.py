@@ -58,6 +58,25 @@ def to_dict(lann: "LANN") -> dict[str, Any]:
     return json_ready(facts)
 
 
+def one_line(lann: "LANN") -> str:
+    """What printing it shows."""
+    complexity, tolerance = (x and float(f"{x:.6g}") for x in (lann.complexity, lann.tolerance))
+    proof = lann.certificate
+    parts = [
+        f"complexity={complexity}, breakpoints={lann.breakpoints}, error={lann.error:.4g}",
+        f"max_error={lann.max_error:.4g}, method={lann.method!r}, tolerance={tolerance}",
+        f"relative={lann.relative}",
+        lann.refitted and "weights refitted",
+        proof and f"proved error={rounded_outward(proof.bound)[proof.bound.argmax()]}",
+        lann.share != "neuron" and f"share={lann.share!r}",
+        f"{'network' if isinstance(lann.model, Network) else 'model'}={lann.model}",
+        lann.left_exact and f"left exact: {'; '.join(lann.left_exact)}",
+        *lann.structure.notes,
+        *((*lann.data.notes, lann.data.warning) if lann.data else ()),
+    ]
+    return f"LANN({', '.join(str(part) for part in parts if part)})"
+
+
 def report_lines(lann: "LANN") -> list[tuple[str, str]]:
     """What was read and what was measured, as the command and a notebook show it."""
     complexity = "none, for tokens or rows of differing size"

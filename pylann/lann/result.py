@@ -22,7 +22,7 @@ from pylann.lann.pieces import Neuron, PieceTable
 from pylann.lann.summary import DataSummary
 from pylann.lann.tables import write_pieces_csv, write_pieces_json
 from pylann.lann.verify import relu
-from pylann.lann.verify.certificate import Certificate, rounded_outward
+from pylann.lann.verify.certificate import Certificate
 from pylann.models.dispatch import as_network
 from pylann.network import Network
 from pylann.notebook import as_columns, html_tables
@@ -47,7 +47,7 @@ class LANN:
         error: the mean of |g − f| over all rows and outputs of the data (Eq. 8).
         max_error: the largest |g − f| on the data. It is measured, and bounds nothing.
         method, tolerance, relative, share, output: as it was built. If relative, both errors are
-            too. The tolerance is None if a budget took its place.
+            too. The tolerance is None if a budget or a proof took its place.
         steps: how many steps of Algorithm 2 it took.
         rows: how many rows the data had.
         units: what each output's error is divided by: 1, or its spread; infinity if left out.
@@ -158,21 +158,7 @@ class LANN:
         return html_tables("LANN", description.report_lines(self), as_columns(self.by_layer()))
 
     def __repr__(self) -> str:
-        complexity, tolerance = (x and float(f"{x:.6g}") for x in (self.complexity, self.tolerance))
-        proof = self.certificate
-        parts = [
-            f"complexity={complexity}, breakpoints={self.breakpoints}, error={self.error:.4g}",
-            f"max_error={self.max_error:.4g}, method={self.method!r}, tolerance={tolerance}",
-            f"relative={self.relative}",
-            self.refitted and "weights refitted",
-            proof and f"proved error={rounded_outward(proof.bound)[proof.bound.argmax()]}",
-            self.share != "neuron" and f"share={self.share!r}",
-            f"{'network' if isinstance(self.model, Network) else 'model'}={self.model}",
-            self.left_exact and f"left exact: {'; '.join(self.left_exact)}",
-            *self.structure.notes,
-            *((*self.data.notes, self.data.warning) if self.data else ()),
-        ]
-        return f"LANN({', '.join(str(part) for part in parts if part)})"
+        return description.one_line(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"output": storage.saved_output(self.output)}
@@ -375,20 +361,10 @@ class LANN:
         >>> scipy.optimize.milp(costs, integrality=g.integrality, **settings).x[g.inputs].round(6)
         array([1.])
         """
-        from pylann.lann.verify import milp, proofs
+        from pylann.lann.verify import milp
 
-        proofs.require_no_head(self.network, head)
-        if self.certificate:
-            low = self.certificate.low if low is None else low
-            high = self.certificate.high if high is None else high
-        elif low is None or high is None:
-            raise PylannError("a solver needs bounds on the inputs: give low and high")
-        ends = box(low, high, self.network.widths[0], self.network.inputs.names)
-        if self.certificate:
-            self.certificate.require_covers(*ends)
-        elif self.data:
-            self.data.require_overlap(*ends)
-        return milp.to_milp(self.layers, self.neuron_tables(), *ends)
+        ends = milp.trusted_box(self.network, self.certificate, self.data, low, high)
+        return milp.to_milp(self.layers, self.neuron_tables(), *ends, head)
 
     def to_pyomo(self, low: Any = None, high: Any = None, *, head: bool = True) -> Any:
         """`to_milp` as a Pyomo block, with the variables `inputs` and `outputs`, indexed from 0.
@@ -401,12 +377,7 @@ class LANN:
 
     def to_csv(self, path: FilePath) -> None:
         """Write to `path` a row for each piece: slope·z + intercept, for lower < z ≤ upper."""
-        if self.refitted:
-            raise PylannError(
-                "these pieces go with refitted weights, and this table has no place for them: "
-                "write JSON instead, with to_json (--export pieces.json)"
-            )
-        write_pieces_csv(path, self.sites, self.tables)
+        write_pieces_csv(path, self.sites, self.tables, self.refitted)
 
     def to_json(self, path: FilePath) -> None:
         """Write to `path` each distinct function's breakpoints, slopes and intercepts.

@@ -12,8 +12,15 @@ from pylann.network import Network
 from pylann.sites import Site
 
 
-def write_pieces_csv(path: FilePath, sites: Sequence[Site], tables: Sequence[PieceTable]) -> None:
+def write_pieces_csv(
+    path: FilePath, sites: Sequence[Site], tables: Sequence[PieceTable], refitted: Network | None
+) -> None:
     """See `LANN.to_csv`."""
+    if refitted:
+        raise PylannError(
+            "these pieces go with refitted weights, and this table has no place for them: write "
+            "JSON instead, with to_json (--export pieces.json)"
+        )
     for site in sites:
         if (*site.before, *site.after) != (1, 0, 1, 0):
             raise PylannError(

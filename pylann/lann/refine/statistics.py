@@ -159,7 +159,7 @@ class _Curved:
 
 
 class _Kinked:
-    """How many samples lie above each kink of an activation that is piecewise linear already."""
+    """The samples above each kink of a piecewise-linear activation, and each neuron's range."""
 
     def __init__(self, f: Forward, grid: Grid) -> None:
         self._kinks, self._arrays = grid.activation.kinks or (), f.backend.arrays

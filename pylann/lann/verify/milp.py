@@ -18,8 +18,12 @@ from scipy.optimize import Bounds, LinearConstraint
 from scipy.sparse import coo_array
 
 from pylann.errors import PylannError, import_extra
+from pylann.lann.analysis.windows import box
 from pylann.lann.pieces import Neuron, PieceTable
+from pylann.lann.summary import DataSummary
 from pylann.lann.verify.bounds import layer_bounds
+from pylann.lann.verify.certificate import Certificate
+from pylann.lann.verify.proofs import require_no_head
 from pylann.network import Network
 
 # Below this share of a neuron's range, a jump at a breakpoint is the rounding of its two lines.
@@ -82,10 +86,27 @@ class _Programme:
         return Milp(constraints, Bounds(least, most), integrality.astype(np.int64), inputs, outputs)
 
 
+def trusted_box(
+    network: Network, proof: Certificate | None, data: DataSummary | None, low: Any, high: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """The user's box, or else the proof's. It must lie where the LANN's error is known."""
+    if proof:
+        low, high = proof.low if low is None else low, proof.high if high is None else high
+    elif low is None or high is None:
+        raise PylannError("a solver needs bounds on the inputs: give low and high")
+    ends = box(low, high, network.widths[0], network.inputs.names)
+    if proof:
+        proof.require_covers(*ends)
+    elif data:
+        data.require_overlap(*ends)
+    return ends
+
+
 def to_milp(
-    network: Network, tables: Sequence[PieceTable], low: np.ndarray, high: np.ndarray
+    network: Network, tables: Sequence[PieceTable], low: np.ndarray, high: np.ndarray, head: bool
 ) -> Milp:
     """See `LANN.to_milp`."""
+    require_no_head(network, head)
     network, programme = network.in_float64(), _Programme()
     ranges = layer_bounds(network, tables, low, high)[:-1]
     if not all(np.isfinite(each).all() for each in ranges):
