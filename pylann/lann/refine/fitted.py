@@ -4,8 +4,7 @@ import numpy as np
 
 from pylann.activations import Activation
 from pylann.activations.shape import inflections_among, within_floats
-from pylann.kernels import run_tasks
-from pylann.kernels.numba_only.knots import add_fits
+from pylann.kernels import Kernels, run_tasks
 from pylann.lann.pieces import PieceTable
 from pylann.lann.refine.grid import Histogram
 
@@ -51,13 +50,14 @@ class Fits:
 
     def __init__(
         self,
+        kernels: Kernels,
         threads: int,
         activation: Activation,
         edges: np.ndarray,
         weights: np.ndarray,
         most_pieces: int | None = None,
     ) -> None:
-        self._threads, self.neurons = threads, len(weights)
+        self._kernels, self._threads, self.neurons = kernels, threads, len(weights)
         limit, self._origin = MOST_PIECES, 0.0
         if activation.inflections is None:
             limit = min(max(limit, len(edges) // 2), MOST_WAVY_PIECES)
@@ -117,6 +117,8 @@ class Fits:
             self._errors = np.hstack([self._errors, unknown])
 
     def _fit(self, least_gain: float, room: int) -> None:
+        from pylann.kernels.numba_only.knots import add_fits
+
         self._make_room(room)
         least_gains = np.maximum(least_gain / self._importance, self._rounding / 4)
 

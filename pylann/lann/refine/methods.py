@@ -8,6 +8,7 @@ from pylann.errors import PylannError
 from pylann.kernels import thread_count
 from pylann.lann.forward.protocol import Forward
 from pylann.lann.options import Options
+from pylann.lann.refine.fitted import Fits, sharpened
 from pylann.lann.refine.grid import Grid, Histogram
 from pylann.lann.refine.kinks import Kinks
 from pylann.lann.refine.schedule import KeptExactly, Refinements
@@ -42,15 +43,12 @@ def refinements_by(
         for site, histogram in zip(group, histograms, strict=True):
             own, samples = _cell_weights(f, grid, histogram, threads), statistics.samples(site)
             if effects:
-                from pylann.lann.refine.fitted import sharpened  # Only fits need Numba.
-
                 own = sharpened(own, histogram) * effects[site].at(points)
             # A function's error counts once for each of its samples in a row.
             weights, total = weights + own * (samples / f.rows), total + samples / f.rows
         if effects:
-            from pylann.lann.refine.fitted import Fits
-
-            found.append(Fits(thread_count(options.threads), curve, edges, weights, most))
+            kernels = f.backend.host_kernels
+            found.append(Fits(kernels, thread_count(options.threads), curve, edges, weights, most))
         else:
             found.append(
                 Tangents(f.backend, threads, curve, points, weights / total, most_pieces=most)

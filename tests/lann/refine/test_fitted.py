@@ -24,7 +24,9 @@ def least_squares(name, knots, weights):
 @pytest.mark.parametrize("seed", range(3))
 def test_fits_are_least_squares_with_knots_at_rest(name, seed):
     weights = np.random.default_rng(seed).dirichlet(np.full(18, 3))
-    fits = Fits(1, activation_named(name), EDGES, weights[np.newaxis])
+    fits = Fits(
+        pylann.kernels.select().kernels, 1, activation_named(name), EDGES, weights[np.newaxis]
+    )
     fits.extend(0)
     table = fits.table(np.zeros(4, int), np.arange(4))
     errors = []
