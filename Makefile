@@ -6,7 +6,7 @@ NATIVE := pyproject.toml setup.py $(shell find csrc -type f ! -name "*.pyc")
 # Packages are installed uncompiled, which is quick; what gets used is compiled once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-quick sanitize portability install-check cuda-report gpu-check
+.PHONY: demo test lint docs bench bench-quick sanitize portability install-check cuda-report gpu-check
 
 demo: .venv-demo/installed
 	.venv-demo/bin/pylann demo
@@ -21,6 +21,9 @@ lint: .venv/installed
 	$(BIN)/clang-format --dry-run --Werror $(shell find csrc -name '*.[ch]pp' -o -name '*.cu*')
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed .venv/docs
+	PATH="$(CURDIR)/$(BIN):$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build
 
 # Where these two variables are set, they hold NumPy, and so the peers, to slower kernels.
 bench: .venv/installed .venv/peers
@@ -56,6 +59,10 @@ install-check:
 	touch $@
 
 .venv/peers: requirements/bench.txt .venv/tools
+	$(BIN)/pip install --quiet --no-compile --requirement $<
+	touch $@
+
+.venv/docs: requirements/docs.txt .venv/tools
 	$(BIN)/pip install --quiet --no-compile --requirement $<
 	touch $@
 

@@ -1,4 +1,4 @@
-"""Every example in the README, the manual and the docstrings runs."""
+"""Every example in the README, the manual and the docstrings runs, and nothing is left out."""
 
 import doctest
 import pkgutil
@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 
 import pylann
+from tests.test_docstrings import EXPORTED
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -39,7 +41,9 @@ def use_a_tiny_language_model(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if EXAMPLE.search(page.read_text())],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
 def test_a_pages_examples_run(page, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
@@ -56,15 +60,23 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch, cli):
             assert result.exit_code == 0, f"pylann {command}: {result.stderr}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        linked = page.parent / target if target else page
+def test_the_readmes_links_lead_somewhere():
+    """`make docs` checks those of the manual."""
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", README.read_text())
+    assert links
+    for target, anchor in links:
+        linked = ROOT / target if target else README
         assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_api_reference_has_every_public_name_once():
+    text = "".join(page.read_text() for page in ROOT.glob("docs/api/*.md"))
+    listed = re.findall(r"^::: (\S+)", text, re.MULTILINE)
+    assert {name for name in EXPORTED if name.startswith("pylann.")} - set(listed) == set()
+    assert len(listed) == len(set(listed))
 
 
 def test_docstring_examples_give_what_they_show(tmp_path, monkeypatch):

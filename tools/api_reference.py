@@ -1,0 +1,79 @@
+"""A Griffe extension that gives the API reference what help() shows.
+
+Griffe reads source files, and so misses the options that `with_options` adds and the values of
+named defaults. It also expects a heading above an example, and one name to an entry.
+"""
+
+import inspect
+import pkgutil
+import re
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import griffe
+
+PAGES = Path(__file__).parents[1] / "docs" / "api"
+
+_KINDS = {
+    inspect.Parameter.POSITIONAL_ONLY: griffe.ParameterKind.positional_only,
+    inspect.Parameter.POSITIONAL_OR_KEYWORD: griffe.ParameterKind.positional_or_keyword,
+    inspect.Parameter.VAR_POSITIONAL: griffe.ParameterKind.var_positional,
+    inspect.Parameter.KEYWORD_ONLY: griffe.ParameterKind.keyword_only,
+    inspect.Parameter.VAR_KEYWORD: griffe.ParameterKind.var_keyword,
+}
+_ENTRY = re.compile(r"^    (\w+(?:, \w+)*):", re.MULTILINE)
+_ARGUMENTS = re.compile(r"^Args:\n(?:    .*\n?)+", re.MULTILINE)
+_log = griffe.get_logger("mkdocs.plugins.api_reference")
+
+
+class AsInHelp(griffe.Extension):
+    def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
+        text = "".join(page.read_text() for page in sorted(PAGES.glob("*.md")))
+        for name in re.findall(r"^::: pylann\.(\S+)", text, re.MULTILINE):
+            read, live = _target(pkg[name]), pkgutil.resolve_name(f"pylann.{name}")
+            _update(read, live)
+            for key, member in read.members.items() if read.is_class else ():
+                if member.docstring and hasattr(live, key):
+                    _update(_target(member), getattr(live, key))
+
+
+def _target(read: griffe.Object | griffe.Alias) -> Any:
+    return read.final_target if isinstance(read, griffe.Alias) else read
+
+
+def _update(read: Any, live: Any) -> None:
+    function = read.members.get("__init__") if read.is_class else read
+    if function is not None and function.is_function:
+        function.parameters = griffe.Parameters(*_parameters(live))
+    if read.docstring:
+        text = inspect.getdoc(live) if read.is_function else read.docstring.value
+        _warn_of_unknown_arguments(read, text)
+        read.docstring.value = _in_griffes_style(text)
+
+
+def _parameters(live: Any) -> list[griffe.Parameter]:
+    return [
+        griffe.Parameter(
+            p.name, kind=_KINDS[p.kind], default=None if p.default is p.empty else repr(p.default)
+        )
+        for p in inspect.signature(live).parameters.values()
+        if not p.name.startswith("_")
+    ]
+
+
+def _warn_of_unknown_arguments(read: Any, text: str) -> None:
+    for names in _ENTRY.findall("".join(_ARGUMENTS.findall(text))):
+        for name in names.split(", "):
+            if name not in read.parameters:
+                _log.warning(f"{read.path} describes {name}, which is not one of its arguments")
+
+
+def _in_griffes_style(text: str) -> str:
+    prose, prompt, example = text.partition(">>>")
+    # After a plain space Griffe would read a type, and Markdown would take 2**N for bold.
+    prose = _ENTRY.sub(lambda entry: entry[0].replace(", ", ",\N{FOUR-PER-EM SPACE}"), prose)
+    prose = re.sub(r"(`[^`]*`)|\*", lambda found: found[1] or r"\*", prose)
+    if not prompt:
+        return prose
+    return f"{prose.rstrip()}\n\nExamples:\n{textwrap.indent(prompt + example, '    ')}"
