@@ -43,15 +43,23 @@ class _DropIn(metaclass=_DropInClass):
 
 
 class BooleanNode(_DropIn):
-    """CANA's `cana.boolean_node.BooleanNode`, for its sensitivities.
+    """A replacement for CANA's `cana.boolean_node.BooleanNode`, for its sensitivities.
 
     Args:
-        k, outputs: the number of inputs, and the 2**k values of the truth table.
+        id: the node's number. It is only kept as an attribute.
+        name: its name. It is only kept.
+        k: the number of inputs.
+        inputs: the nodes that it reads. They are only kept.
+        state: its present value. It is only kept.
+        outputs: the 2**k values of the truth table.
         constant: treat the node as constant, so that `c_sensitivity` is 0.
-        id, name, inputs, state, network, verbose: kept as attributes, and not used.
+        network: the network that it belongs to. It is only kept.
+        verbose: it is only kept.
 
-    >>> BooleanNode.from_output_list([0, 0, 0, 1]).activities()
-    [0.5, 0.5]
+    Examples:
+        >>> from pylann.dropin import BooleanNode
+        >>> BooleanNode.from_output_list([0, 0, 0, 1]).activities()
+        [0.5, 0.5]
     """
 
     _original = "CANA's cana.boolean_node.BooleanNode"
@@ -100,7 +108,7 @@ class BooleanNode(_DropIn):
         return self._table if self._outputs is None else self._outputs
 
     def bias(self) -> float:
-        """The share of the outputs that are 1."""
+        """The fraction of the outputs that are 1."""
         return int(boolean.TruthTable(self._current()).values.sum()) / 2**self.k
 
     def activities(self) -> list[float]:
@@ -134,14 +142,17 @@ class BooleanNode(_DropIn):
 
 
 class BooleanFunction(_DropIn):
-    """boolforge's `BooleanFunction`, for its sensitivities, which here are always exact.
+    """A replacement for boolforge's `BooleanFunction`, whose sensitivities are always exact.
 
     Args:
         f: the 2**n values of the truth table, or an expression such as "a and not b".
-        variables, name: labels for the inputs and the function. An expression names its own inputs.
+        variables: a label for each input. An expression names its own inputs.
+        name: a label for the function.
 
-    >>> BooleanFunction([0, 0, 0, 1]).get_average_sensitivity(normalized=False)
-    1.0
+    Examples:
+        >>> from pylann.dropin import BooleanFunction
+        >>> BooleanFunction([0, 0, 0, 1]).get_average_sensitivity(normalized=False)
+        1.0
     """
 
     _original = "boolforge.BooleanFunction"
@@ -174,7 +185,7 @@ class BooleanFunction(_DropIn):
 
     @property
     def bias(self) -> float:
-        """The share of the values that are 1."""
+        """The fraction of the values that are 1."""
         return int(np.count_nonzero(self.f)) / len(self.f)
 
     def get_activities(
@@ -200,15 +211,17 @@ class BooleanFunction(_DropIn):
 
 
 def hamming_comp(inputs_str: Sequence[str], f: Any, h: int) -> float:
-    """Ch: the share of pairs of rows at Hamming distance h whose outputs differ.
+    """Ch: the fraction of pairs of rows at Hamming distance h whose outputs differ.
 
     Args:
         inputs_str: every row of the truth table once, as a string of bits, in any order.
         f: their outputs, as a string, list or array.
         h: the distance, at least 1.
 
-    >>> hamming_comp(["11", "00", "01", "10"], "1000", 1)
-    0.5
+    Examples:
+        >>> from pylann.dropin import hamming_comp
+        >>> hamming_comp(["11", "00", "01", "10"], "1000", 1)
+        0.5
     """
     return boolean.sensitivity(_in_row_order(inputs_str, f), whole_number(h, "h", 1))
 
@@ -217,10 +230,14 @@ def hamming_comp_cum(inputs_str: Sequence[str], f: Any, hh: int) -> float:
     """C1 + ... + Chh: the sum of `hamming_comp` over the distances from 1 to `hh`.
 
     Args:
-        inputs_str, f: as for `hamming_comp`.
+        inputs_str: every row of the truth table once, as a string of bits, in any order.
+        f: their outputs, as a string, list or array.
+        hh: the greatest distance.
 
-    >>> hamming_comp_cum(["11", "00", "01", "10"], "1000", 2)
-    1.0
+    Examples:
+        >>> from pylann.dropin import hamming_comp_cum
+        >>> hamming_comp_cum(["11", "00", "01", "10"], "1000", 2)
+        1.0
     """
     values = _in_row_order(inputs_str, f)
     farthest = min(whole_number(hh, "hh"), inputs_of(len(values)))
@@ -252,8 +269,10 @@ class gaussian_kde(_DropIn):
             returns one. The kernel's standard deviation is that factor times the data's.
         weights: not covered, and must be None.
 
-    >>> gaussian_kde([0.0, 1.0, 3.0])([1.0]).round(4)
-    array([0.2149])
+    Examples:
+        >>> from pylann.dropin import gaussian_kde
+        >>> gaussian_kde([0.0, 1.0, 3.0])([1.0]).round(4)
+        array([0.2149])
     """
 
     _original = "scipy.stats.gaussian_kde"

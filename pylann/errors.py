@@ -11,20 +11,22 @@ class PylannError(ValueError):
 
     pylann's other errors derive from this one, which is a `ValueError`.
 
-    >>> import pylann
-    >>> pylann.sample_box(0, 1, rows=0)
-    Traceback (most recent call last):
-    pylann.errors.PylannError: rows must be a whole number of at least 1, not 0
+    Examples:
+        >>> import pylann
+        >>> pylann.sample_box(0, 1, rows=0)
+        Traceback (most recent call last):
+        pylann.errors.PylannError: rows must be a whole number of at least 1, not 0
     """
 
 
 class UnsupportedModel(PylannError):
     """The model cannot be read or run, or is no dense chain where one is needed.
 
-    >>> import pylann
-    >>> pylann.as_network(object())  # doctest: +ELLIPSIS
-    Traceback (most recent call last):
-    pylann.errors.UnsupportedModel: ...
+    Examples:
+        >>> import pylann
+        >>> pylann.as_network(object())  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        pylann.errors.UnsupportedModel: ...
     """
 
 
@@ -37,11 +39,12 @@ class ToleranceNotReached(PylannError):
 
     The message gives the least error that was reached.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh")
-    >>> pylann.build(net, [-2, -1, 0.5, 2], tolerance=1e-9, grid_size=8)  # doctest: +ELLIPSIS
-    Traceback (most recent call last):
-    pylann.errors.ToleranceNotReached: no piece is left to add, ...
+    Examples:
+        >>> import pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh")
+        >>> pylann.build(net, [-2, -1, 0.5, 2], tolerance=1e-9, grid_size=8)  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        pylann.errors.ToleranceNotReached: no piece is left to add, ...
     """
 
 

@@ -28,32 +28,39 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Network:
-    """A chain of affine layers, with an activation after each but the last.
+    """A dense chain: fully connected layers in a row, with an activation after each but the last.
 
-    `as_network` reads one from a trained model. It cannot be changed. Each argument becomes an
-    attribute, with one entry a layer in `weights`, `biases` and `activations`. The last holds
-    names, and `curves` holds the activations themselves, each with its `function` and `slope`.
+    `as_network` reads one from a trained model, or you can give the weights yourself. It cannot be
+    changed. Each argument becomes an attribute.
 
     Args:
-        weights: one (outputs, inputs) matrix a layer. They are copied. The network computes in
-            float64 if any of them has that type, and otherwise in float32.
-        biases: one vector a layer, or None for a layer that has none.
-        activations: one, or one for each hidden layer. Each is a name, a torch module, or a
-            continuous function that acts on each value of a NumPy array or of a torch tensor.
-        head: what followed the last affine layer in the original model, such as "softmax".
-            Calling the network stops before it.
-        head_steps: what an export rebuilds, for a head that is more than one name. Each step is
-            (an activation or softmax,), ("select", indices), or "mul", "add", "maximum" or
-            "minimum" with one number or one for each output.
-        folded, left_out, assumed: in words, to show to the user: what a reader folded into the
-            weights, what else the model holds, and what was taken on the user's word.
+        weights: an (outputs, inputs) matrix for each layer. They are copied. The network computes
+            in float64 if any of them has that type, and otherwise in float32.
+        biases: an (outputs,) vector for each layer, or None for a layer that has none.
+        activations: one for all hidden layers, or a list with one for each. Each is a name, a torch
+            module, or a continuous function that acts on each value of an array or a tensor. The
+            attribute holds their names.
+        head: what followed the last layer in the original model, such as "softmax". Calling the
+            network stops before it.
+        head_steps: how an export rebuilds a head that is more than one name. Each entry is (an
+            activation or softmax,), ("select", indices), or "mul", "add", "maximum" or "minimum"
+            with one number or one for each output.
+        folded: notes on what a reader folded into the weights, such as batch normalisation.
+        left_out: notes on what else the original model holds.
+        assumed: notes on what the source could not show, and was taken on the user's word.
         inputs: the names, shape and type that the model gives its inputs.
 
-    >>> net = Network([[[1.0], [2.0]], [[1.0, -1.0]]], [[0.0, 0.0], [0.5]], "tanh")
-    >>> net
-    Network(1-2-1, tanh, float64)
-    >>> net([[0.0]])
-    array([[0.5]])
+    Attributes:
+        curves: each hidden layer's activation, with its `function` and `slope`.
+
+    Examples:
+        >>> import pylann
+        >>> from pylann.network import Network
+        >>> net = pylann.Network([[[1.0], [2.0]], [[1.0, -1.0]]], [[0.0, 0.0], [0.5]], "tanh")
+        >>> net
+        Network(1-2-1, tanh, float64)
+        >>> net([[0.0]])
+        array([[0.5]])
     """
 
     weights: tuple[np.ndarray, ...]
@@ -108,8 +115,9 @@ class Network:
         Returns:
             A new network. It shares the weights, unless a layer or an activation has changed.
 
-        >>> Network([[[1.0]], [[2.0]]], [None, None], "tanh").replaced(activations="relu")
-        Network(1-1-1, relu, float64)
+        Examples:
+            >>> Network([[[1.0]], [[2.0]]], [None, None], "tanh").replaced(activations="relu")
+            Network(1-1-1, relu, float64)
         """
         if "head" in fields:
             fields.setdefault("head_steps", ())
@@ -123,8 +131,9 @@ class Network:
     def in_float64(self) -> "Network":
         """Return a copy of the network that computes in float64.
 
-        >>> Network([np.ones((1, 2), np.float32)], [None]).in_float64()
-        Network(2-1, linear, float64)
+        Examples:
+            >>> Network([np.ones((1, 2), np.float32)], [None]).in_float64()
+            Network(2-1, linear, float64)
         """
         return self.replaced(weights=[matrix.astype(np.float64) for matrix in self.weights])
 
@@ -158,9 +167,10 @@ class Network:
         Returns:
             An array of (rows, outputs), or of (outputs,) for one row alone.
 
-        >>> Network([[[1.0, 2.0]]], [[0.5]])([[1.0, 1.0], [0.0, 2.0]])
-        array([[3.5],
-               [4.5]])
+        Examples:
+            >>> Network([[[1.0, 2.0]]], [[0.5]])([[1.0, 1.0], [0.0, 2.0]])
+            array([[3.5],
+                   [4.5]])
         """
         x = real_array(by_name(x, self.inputs.names), "the data")
         rows = shaped_as_rows(x, self.widths[0])
@@ -182,9 +192,10 @@ class Network:
         Yields:
             Each affine layer's inputs, and its outputs before the activation.
 
-        >>> net = Network([[[-1.0]], [[2.0]]], [None, [0.5]], "relu")
-        >>> [(h.item(), z.item()) for h, z in net.layer_values(np.array([[3.0]]))]
-        [(3.0, -3.0), (0.0, 0.5)]
+        Examples:
+            >>> net = Network([[[-1.0]], [[2.0]]], [None, [0.5]], "relu")
+            >>> [(h.item(), z.item()) for h, z in net.layer_values(np.array([[3.0]]))]
+            [(3.0, -3.0), (0.0, 0.5)]
         """
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             yield x, (z := x @ weight.T + bias)
@@ -201,9 +212,10 @@ class Network:
         Returns:
             A module from (rows, inputs) to (rows, outputs), with its own copy of the weights.
 
-        >>> net = Network([[[1.0]], [[2.0]]], [None, None], "tanh", head="sigmoid")
-        >>> [type(module).__name__ for module in net.to_torch()]
-        ['Linear', 'Tanh', 'Linear', 'Sigmoid']
+        Examples:
+            >>> net = Network([[[1.0]], [[2.0]]], [None, None], "tanh", head="sigmoid")
+            >>> [type(module).__name__ for module in net.to_torch()]
+            ['Linear', 'Tanh', 'Linear', 'Sigmoid']
         """
         return export.to_torch(self._layers(), self._head(head), self.inputs.rounded_to)
 
@@ -216,9 +228,10 @@ class Network:
                 cannot be rebuilt is an error.
             note: a text to keep as the model's doc string.
 
-        >>> import tempfile
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     Network([[[1.0]], [[2.0]]], [None, None], "tanh").to_onnx(f"{folder}/net.onnx")
+        Examples:
+            >>> import tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     Network([[[1.0]], [[2.0]]], [None, None], "tanh").to_onnx(f"{folder}/net.onnx")
         """
         export.to_onnx(self._layers(), self._head(head), self.inputs.rounded_to, path, note)
 

@@ -37,8 +37,10 @@ def recognise(function: Curve) -> Recognised | None:
     Raises:
         UnsupportedModel: if it is not finite and continuous on the real line.
 
-    >>> recognise(lambda x: 2 * np.sin(30 * x))
-    Recognised(curve=Activation('sin'), before=(30.0, 0.0), after=(2.0, 0.0))
+    Examples:
+        >>> from pylann.activations import recognise
+        >>> recognise(lambda x: 2 * np.sin(30 * x))
+        Recognised(curve=Activation('sin'), before=(30.0, 0.0), after=(2.0, 0.0))
     """
     on_arrays = partial(_on_any_array, function)
     with np.errstate(all="ignore"):

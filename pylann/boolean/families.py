@@ -20,11 +20,13 @@ def symmetric_functions(inputs: int) -> np.ndarray:
         inputs: N, at most 15.
 
     Returns:
-        (2**(N + 1), 2**N) uint8, one truth table a function. Bit k of a function's index is its
-        value where k inputs are 1.
+        A uint8 array of (2**(N + 1), 2**N), with a truth table in each row. Bit k of a function's
+        index is its value where k inputs are 1.
 
-    >>> symmetric_functions(2)[0b110]
-    array([0, 1, 1, 1], dtype=uint8)
+    Examples:
+        >>> from pylann.boolean import symmetric_functions
+        >>> symmetric_functions(2)[0b110]
+        array([0, 1, 1, 1], dtype=uint8)
     """
     inputs = whole_number(inputs, "inputs", 0, 15)
     by_weight = np.arange(2 << inputs)[:, None] >> np.arange(inputs + 1) & 1
@@ -46,10 +48,12 @@ def quasi_random_functions(
         seed: with the same seed, a larger `count` begins with the same functions.
 
     Returns:
-        (count, 2**N) uint8, one truth table a function.
+        A uint8 array of (count, 2**N), with a truth table in each row.
 
-    >>> quasi_random_functions(3, complexity=1.0)
-    array([[0, 1, 1, 0, 1, 0, 0, 1]], dtype=uint8)
+    Examples:
+        >>> from pylann.boolean import quasi_random_functions
+        >>> quasi_random_functions(3, complexity=1.0)
+        array([[0, 1, 1, 0, 1, 0, 0, 1]], dtype=uint8)
     """
     inputs = whole_number(inputs, "inputs", 2, bits.MAX_INPUTS)
     count = whole_number(count, "count", 0, MAX_VALUES >> inputs)

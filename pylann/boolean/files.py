@@ -34,7 +34,7 @@ MAX_FILE_ROWS = 2**40
 def read(
     path: FilePath, format: str | None = None, outputs: Columns = None, unknown: Unknown = None
 ) -> list[Function]:
-    """The Boolean functions in a file: truth tables, a circuit or a gene network.
+    """Read the Boolean functions in a file: truth tables, a circuit or a gene network.
 
     Args:
         path: the file.
@@ -49,10 +49,12 @@ def read(
         A `TruthTable` or `Circuit` for each output or node, with the names that the file gives.
         An output is a function of all the file's inputs, and a node of those in its own rule.
 
-    >>> import pathlib
-    >>> _ = pathlib.Path("and.truth").write_text("1000")
-    >>> read("and.truth")
-    [<TruthTable of 2 inputs: 0001>]
+    Examples:
+        >>> import pathlib
+        >>> from pylann.boolean import read
+        >>> _ = pathlib.Path("and.truth").write_text("1000")
+        >>> read("and.truth")
+        [<TruthTable of 2 inputs: 0001>]
     """
     found = _open(path, format, outputs, unknown)
     if isinstance(found, Outputs) and found.count << found.inputs > MAX_ROWS:
@@ -66,18 +68,23 @@ def read(
 def read_each(
     path: FilePath, format: str | None = None, outputs: Columns = None, unknown: Unknown = None
 ) -> Iterator[Function]:
-    """The Boolean functions in a file, one at a time, so that only one takes memory.
+    """Read the Boolean functions in a file one at a time, so that only one takes memory.
 
     Args:
-        path, format, outputs, unknown: as for `read`.
+        path: the file.
+        format: its format, as for `read`.
+        outputs: a CSV file's output columns, as for `read`.
+        unknown: what a CSV file's missing rows are, as for `read`.
 
     Returns:
         An iterator over what `read` returns.
 
-    >>> import pathlib
-    >>> _ = pathlib.Path("half_adder.truth").write_text("0110\\n1000")
-    >>> list(read_each("half_adder.truth"))
-    [<TruthTable of 2 inputs: 0110>, <TruthTable of 2 inputs: 0001>]
+    Examples:
+        >>> import pathlib
+        >>> from pylann.boolean import read_each
+        >>> _ = pathlib.Path("half_adder.truth").write_text("0110\\n1000")
+        >>> list(read_each("half_adder.truth"))
+        [<TruthTable of 2 inputs: 0110>, <TruthTable of 2 inputs: 0001>]
     """
     return _tables(_open(path, format, outputs, unknown))
 

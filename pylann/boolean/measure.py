@@ -30,27 +30,33 @@ def complexity(
     backend: str = "auto",
     threads: int | None = None,
 ) -> Complexity:
-    """The complexity C = C1 + C2 of one Boolean function, or of each in a batch.
+    """Measure the complexity C = C1 + C2 of one Boolean function, or of each in a batch.
 
-    C1 and C2 are the shares of pairs of rows, at Hamming distance 1 and 2, whose values differ
-    (Franco et al. 2005). A pair with a don't-care is left out.
+    Take the pairs of rows of the truth table that differ in one input. C1 is the fraction of them
+    whose values differ, and C2 is the same for two inputs (Franco et al. 2005). A pair with a
+    don't-care is left out.
 
     Args:
-        table: a `TruthTable` or the values for one; a `Circuit`; a CANA node or boolforge function;
-            a list of any of these, or those libraries' networks; or an array (functions, 2**N).
+        table: one function, as its 2**N values, a `TruthTable`, a `Circuit`, a CANA node or a
+            boolforge function. Or a batch: a list of those, a network of CANA or boolforge, or an
+            array of (functions, 2**N).
         exact: by default, a circuit is sampled only if it depends on more than 32 inputs. True
             refuses those, and False samples every circuit. A truth table is always counted.
-        samples, seed: how many random rows to sample, and which.
+        samples: how many random rows to sample.
+        seed: the same seed gives the same rows.
         axis: the axis of an array that runs over the rows of a table.
-        backend, threads: "auto" or one of `pylann.backends()`, and how many threads to use.
+        backend: which kernels to run: "auto", "cuda", "cpp" or "numba".
+        threads: how many CPU threads to use; by default all cores.
 
     Returns:
-        A `Complexity`, whose `total` is C.
+        C1, C2 and their `total`, which is C. For a batch, each is an array of (functions,).
 
-    >>> complexity([0, 1, 1, 0])
-    Complexity(c1=1.0, c2=0.0, total=1.0)
-    >>> complexity([[0, 1, 1, 0], [0, 0, 0, 1]]).c2
-    array([0. , 0.5])
+    Examples:
+        >>> from pylann import boolean
+        >>> boolean.complexity([0, 1, 1, 0])
+        Complexity(c1=1.0, c2=0.0, total=1.0)
+        >>> boolean.complexity([[0, 1, 1, 0], [0, 0, 0, 1]]).c2
+        array([0. , 0.5])
     """
     chosen = select(backend)
     if (functions := as_functions(table, axis)) is None:
@@ -67,19 +73,24 @@ def estimate(
     seed: int = 0,
     threshold: float | None = None,
 ) -> Complexity:
-    """The complexity of a vectorised Python function or a torch module, by sampling.
+    """Estimate the complexity of a vectorised Python function or a torch module, by sampling.
 
     Args:
-        function, threshold: as for `TruthTable.from_function`.
-        inputs: N, which may be far above 32. The function is run on N + 1 rows a sample.
-        samples, seed: how many random rows to sample, and which.
+        function: from (rows, inputs) of 0 and 1 to a value for each row, as for
+            `TruthTable.from_function`.
+        inputs: N, which may be far above 32. The function is run on N + 1 rows for each sample.
+        samples: how many random rows to sample.
+        seed: the same seed gives the same rows.
+        threshold: for a function that gives real values, such as logits: those above it are true.
 
     Returns:
-        A `Complexity`, with standard errors.
+        C1, C2 and their total, with standard errors.
 
-    >>> measured = estimate(lambda x: x.sum(axis=1) > 50, inputs=101)
-    >>> round(measured.c1, 2), round(measured.c1_error, 3)
-    (0.08, 0.002)
+    Examples:
+        >>> from pylann import boolean
+        >>> majority = boolean.estimate(lambda x: x.sum(axis=1) > 50, inputs=101)
+        >>> round(majority.c1, 2), round(majority.c1_error, 3)
+        (0.08, 0.002)
     """
     inputs = whole_number(inputs, "inputs", 1, MAX_INPUTS)
     with calling(function, threshold) as packed:
@@ -133,21 +144,27 @@ def sensitivity(
     backend: str = "auto",
     threads: int | None = None,
 ) -> Any:
-    """Cd: the share of known pairs of rows at Hamming distance d whose values differ.
+    """Measure Cd, the chance that flipping d inputs flips the output.
 
-    It is always exact, so a circuit may depend on at most 32 inputs.
+    Pairs of rows with a don't-care are left out. It is always exact, so a circuit may depend on at
+    most 32 inputs.
 
     Args:
-        table, axis, backend, threads: as for `complexity`.
+        table: one function or a batch, as for `complexity`.
         distance: d, at least 1, or several distances, which cost no more than one.
+        axis: the axis of an array that runs over the rows of a table.
+        backend: which kernels to run: "auto", "cuda", "cpp" or "numba".
+        threads: how many CPU threads to use; by default all cores.
 
     Returns:
-        A float, or (functions,) for a batch. Several distances add a last axis.
+        A float, or an array of (functions,) for a batch. Several distances add a last axis.
 
-    >>> sensitivity([0, 1, 1, 0, 1, 0, 0, 1], 3)
-    1.0
-    >>> sensitivity([0, 1, 1, 0, 1, 0, 0, 1], range(1, 5))
-    array([1., 0., 1., 0.])
+    Examples:
+        >>> from pylann import boolean
+        >>> boolean.sensitivity([0, 1, 1, 0, 1, 0, 0, 1], 3)
+        1.0
+        >>> boolean.sensitivity([0, 1, 1, 0, 1, 0, 0, 1], range(1, 5))
+        array([1., 0., 1., 0.])
     """
     several = np.iterable(distance)
     wanted: Any = distance if several else [distance]
@@ -197,17 +214,25 @@ def activities(
     backend: str = "auto",
     threads: int | None = None,
 ) -> Any:
-    """Each input's influence: the share of known pairs differing in it alone whose values differ.
+    """Measure each input's influence: the chance that flipping it alone flips the output.
 
     Args:
-        table, exact, samples, seed, axis, backend, threads: as for `complexity`.
+        table: one function or a batch, as for `complexity`.
+        exact: whether to count or to sample a circuit, as for `complexity`.
+        samples: how many random rows to sample.
+        seed: the same seed gives the same rows.
+        axis: the axis of an array that runs over the rows of a table.
+        backend: which kernels to run: "auto", "cuda", "cpp" or "numba".
+        threads: how many CPU threads to use; by default all cores.
 
     Returns:
-        An array of (N,), or (functions, N) for a batch; or a list of the former, if the functions
-        differ in N. The array's `exact` and `error` are as those of a `Complexity`.
+        An array of (N,), or of (functions, N) for a batch. Its `exact` says whether it was counted,
+        and its `error` has the standard errors. Functions that differ in N give a list of arrays.
 
-    >>> activities([0, 0, 0, 1, 0, 0, 1, 1])
-    array([0.25, 0.75, 0.25])
+    Examples:
+        >>> from pylann import boolean
+        >>> boolean.activities([0, 0, 0, 1, 0, 0, 1, 1])
+        array([0.25, 0.75, 0.25])
     """
     chosen = select(backend)
     if (functions := as_functions(table, axis)) is None:

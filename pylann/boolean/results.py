@@ -10,22 +10,28 @@ from pylann.notebook import html_tables
 
 @dataclass(frozen=True, eq=False)
 class Complexity:
-    """What `complexity` returns. Each figure is a number for one function, an array for a batch.
+    """The complexity of a Boolean function: the result of `complexity` and `estimate`.
+
+    Each figure is a number for one function, and an array for a batch.
 
     Attributes:
-        c1, c2: the share of known pairs of rows, at Hamming distance 1 and 2, whose values differ.
-            It is 0 where the table has too few inputs for a pair, and NaN where none is known.
+        c1: of the known pairs of rows that differ in one input, the fraction whose values differ.
+            It is 0 where there are too few inputs for a pair, and NaN where no pair is known.
+        c2: the same for rows that differ in two inputs.
         total: the complexity C = c1 + c2.
-        differing_pairs, known_pairs: the counts, as (distance 1, distance 2). For a function that
-            was sampled, they are those among the samples.
-        inputs: N.
+        differing_pairs: the numerators of c1 and c2. If it was sampled, among the samples.
+        known_pairs: their denominators.
+        inputs: the number of inputs, N.
         exact: whether every pair was counted.
-        c1_error, c2_error, total_error: standard errors, which are 0 where the counts are exact.
+        c1_error: the standard error of c1, which is 0 if it is exact.
+        c2_error: that of c2.
+        total_error: that of their sum.
 
-    >>> from pylann.boolean import complexity
-    >>> measured = complexity([0, 0, 0, 1])
-    >>> measured.total, measured.differing_pairs, measured.known_pairs
-    (1.0, (2, 1), (4, 2))
+    Examples:
+        >>> from pylann.boolean import complexity
+        >>> measured = complexity([0, 0, 0, 1])
+        >>> measured.total, measured.differing_pairs, measured.known_pairs
+        (1.0, (2, 1), (4, 2))
     """
 
     c1: Any

@@ -14,13 +14,15 @@ def sbox(values: Any, outputs: int | None = None) -> list[TruthTable]:
 
     Args:
         values: 2**N whole numbers or bytes: the S-box's value at 0, at 1, and so on.
-        outputs: the number of output bits. The default is the fewest that hold every value.
+        outputs: the number of output bits. By default, just enough to hold every value.
 
     Returns:
-        A `TruthTable` for each output bit, the top bit first. So are the inputs.
+        A `TruthTable` for each output bit, the top bit first. Its inputs are in that order too.
 
-    >>> sbox([0, 3, 1, 2])
-    [<TruthTable 'y1' of 2 inputs: 0101>, <TruthTable 'y0' of 2 inputs: 0110>]
+    Examples:
+        >>> from pylann.boolean import sbox
+        >>> sbox([0, 3, 1, 2])
+        [<TruthTable 'y1' of 2 inputs: 0101>, <TruthTable 'y0' of 2 inputs: 0110>]
     """
     try:
         numbers = np.asarray(memoryview(values) if isinstance(values, bytes) else values)

@@ -21,22 +21,28 @@ _SHOWN_ROWS = 32
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class TruthTable:
-    """The 2**N values of a Boolean function. The first input is the row number's top bit.
+    """The 2**N values of a Boolean function of N inputs.
+
+    Row r has the inputs that spell r in binary, so the first input is the top bit. A don't-care is
+    a row whose value is not known.
 
     Args:
         values: 0 and 1, booleans, -1 and 1, or a string of digits. The masked entries of a masked
             array are don't-cares.
         care: 1 for each row that is known, and 0 for a don't-care.
-        name, input_names: labels, which play no part in comparisons.
+        name: a label for the function. Labels play no part in comparisons.
+        input_names: a label for each input.
 
     Attributes:
         inputs: N.
-        words: read-only uint64, with row r at bit r % 64 of word r // 64.
+        words: the values as read-only uint64, with row r at bit r % 64 of word r // 64.
         care_words: the known rows, packed in the same way, or None if all are known.
-        left_out: for a table from a file, short texts about the lines and columns not used.
+        left_out: for a table from a file, notes on the lines and columns that were not used.
 
-    >>> TruthTable("0001", care="1101", name="and")
-    <TruthTable 'and' of 2 inputs: 00-1>
+    Examples:
+        >>> from pylann.boolean import TruthTable
+        >>> TruthTable("0001", care="1101", name="and")
+        <TruthTable 'and' of 2 inputs: 00-1>
     """
 
     inputs: int
@@ -96,16 +102,18 @@ class TruthTable:
         name: str | None = None,
         input_names: Sequence[str] | None = None,
     ) -> Self:
-        """A table on packed words, which it shares rather than copies.
+        """Make a table from packed words, which it shares rather than copies.
 
         Args:
             words: uint64, with row r at bit r % 64 of word r // 64.
             inputs: N. It is needed only below 6, where the table fills part of one word.
             care: the known rows, packed in the same way. By default all are known.
-            name, input_names: labels for the function and its inputs.
+            name: a label for the function.
+            input_names: a label for each input.
 
-        >>> TruthTable.from_words([0b1000], inputs=2)
-        <TruthTable of 2 inputs: 0001>
+        Examples:
+            >>> TruthTable.from_words([0b1000], inputs=2)
+            <TruthTable of 2 inputs: 0001>
         """
         words = _as_words(words, "words")
         if inputs is None and len(words) & (len(words) - 1):
@@ -118,10 +126,15 @@ class TruthTable:
 
     @classmethod
     def from_int(cls, number: int, inputs: int) -> Self:
-        """The table of 2**`inputs` rows whose row i is bit i of `number`.
+        """Make a table from the bits of a number.
 
-        >>> TruthTable.from_int(0b11101000, inputs=3)
-        <TruthTable of 3 inputs: 00010111>
+        Args:
+            number: its bit r is the value of row r.
+            inputs: N.
+
+        Examples:
+            >>> TruthTable.from_int(0b11101000, inputs=3)
+            <TruthTable of 3 inputs: 00010111>
         """
         inputs = _input_count(inputs)
         if not isinstance(number, Integral) or number < 0:
@@ -145,8 +158,9 @@ class TruthTable:
             inputs: N.
             threshold: for other real values, such as logits: those above it are true.
 
-        >>> TruthTable.from_function(lambda x: x.sum(axis=1) >= 2, inputs=3)
-        <TruthTable of 3 inputs: 00010111>
+        Examples:
+            >>> TruthTable.from_function(lambda x: x.sum(axis=1) >= 2, inputs=3)
+            <TruthTable of 3 inputs: 00010111>
         """
         inputs = _input_count(inputs)
         varied = min(inputs, _CALL_INPUTS)

@@ -24,7 +24,7 @@ _NODES = "bias", "average_sensitivity", "bias_error", "average_sensitivity_error
 unknown_option = click.option(
     "--unknown",
     type=click.Choice(UNKNOWN, case_sensitive=False),
-    help="What a CSV file's missing rows and blank outputs are.",
+    help="The value of a CSV file's missing rows and blank outputs.",
 )
 
 
@@ -33,13 +33,13 @@ unknown_option = click.option(
 @click.option(
     "--format",
     type=click.Choice(FORMATS, case_sensitive=False),
-    help="hex is .truth in hexadecimal.  [default: the file's suffix]",
+    help="The file's format. hex is .truth in hexadecimal.  [default: the file's suffix]",
 )
 @click.option(
     "--outputs",
     metavar="NAMES|N",
     multiple=True,
-    help="A CSV file's output columns: their names, with commas, or the last N.",
+    help="A CSV file's output columns: their names, with commas, or N for the last N.",
 )
 @unknown_option
 @click.option(
@@ -47,17 +47,23 @@ unknown_option = click.option(
     "distances",
     type=click.IntRange(1),
     multiple=True,
-    help="Also give the sensitivity at this Hamming distance. May be repeated.",
+    help="Also report the chance that flipping this many inputs flips the output. May be repeated.",
 )
-@click.option("--activities", is_flag=True, help="Also give each input's influence.")
+@click.option(
+    "--activities", is_flag=True, help="Also report each input's influence on the output."
+)
 @click.option(
     "--exact/--sampled",
     default=None,
-    help="Refuse to sample a circuit, or sample all of it.  [default: sample past 32 inputs]",
+    help="Always count a circuit's rows, or always sample them.  [default: sample above 32 inputs]",
 )
-@click.option("--samples", default=SAMPLES, show_default=True, help="Random rows to sample.")
-@click.option("--seed", default=0, show_default=True, help="Decides those rows.")
-@click.option("--csv", type=click.Path(dir_okay=False), help="Also write the results to this file.")
+@click.option(
+    "--samples", default=SAMPLES, show_default=True, help="How many random rows to sample."
+)
+@click.option("--seed", default=0, show_default=True, help="The seed of the sampled rows.")
+@click.option(
+    "--csv", type=click.Path(dir_okay=False), help="Also write the results to this CSV file."
+)
 @backend_option
 @threads_option
 @json_option
@@ -72,11 +78,11 @@ def command(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Measure the Boolean functions in a file: truth tables (.pla, .truth, CSV), a circuit (AIGER,
-    BLIF) or a gene network (.bnet, .cnet).
+    """Measure the complexity of the Boolean functions in a file.
 
-    For each output, C1 and C2 are the shares of pairs of rows at Hamming distance 1 and 2 whose
-    values differ, and the complexity is their sum.
+    FILE holds truth tables (.pla, .truth, CSV), a circuit (AIGER, BLIF) or a gene network (.bnet,
+    .cnet). For each output, C1 is the chance that flipping one input flips it, C2 is the same for
+    two inputs, and the complexity is their sum.
     """
     check_destinations([csv], [file], ".csv")
     further = sorted(set(distances) - {1, 2})

@@ -51,11 +51,14 @@ _OPTIONS = [
     list_option(
         "--box",
         metavar="LOW:HIGH,...",
-        help="Instead of DATA, sample these bounds: a pair for each input, or one for all.",
+        help="In place of DATA, draw random points within these bounds: a pair for each input, or "
+        "one pair for all.",
         parse=bounds_list,
     ),
-    click.option("--rows", type=int, help=f"Points to sample in the box.  [default: {_BOX_ROWS}]"),
-    click.option("--seed", type=int, help="The seed of those points.  [default: 0]"),
+    click.option(
+        "--rows", type=int, help=f"How many points to draw in the box.  [default: {_BOX_ROWS}]"
+    ),
+    click.option("--seed", type=int, help="The seed of the points in the box.  [default: 0]"),
     click.option("--key", help="The array to take from an .npz file."),
     list_option(
         "--columns",
@@ -63,25 +66,48 @@ _OPTIONS = [
         help="The inputs' columns: names, positions from 0, or ranges (1:4 is 1, 2 and 3).",
     ),
     click.option(
-        "--header/--no-header", default=None, help="Whether a CSV has a header.  [default: look]"
+        "--header/--no-header",
+        default=None,
+        help="Whether a CSV file has a header.  [default: detected]",
     ),
     click.option(
         "--decimal",
         type=click.Choice(["point", "comma"]),
-        help="A CSV's decimal mark.  [default: look]",
+        help="A CSV file's decimal mark.  [default: detected]",
     ),
-    click.option("--all-rows", is_flag=True, help="Take no row of a CSV for a summary."),
-    click.option("--channels-first", is_flag=True, help="Move images' last axis to the front."),
+    click.option(
+        "--all-rows",
+        is_flag=True,
+        help="Keep every row of a CSV file, even one that looks like a total or a mean.",
+    ),
+    click.option(
+        "--channels-first",
+        is_flag=True,
+        help="Turn images of (height, width, channels) into (channels, height, width).",
+    ),
     click.option("--pixels", is_flag=True, help="Divide the data by 255."),
     list_option(
         "--subtract",
         metavar="NUMBER,...",
-        help="Then subtract a number, or one for each input or channel.",
+        help="Subtract this from the data, after --pixels: one number, or one for each input or "
+        "channel.",
         parse=number_list,
     ),
-    list_option("--divide", metavar="NUMBER,...", help="Then divide likewise.", parse=number_list),
-    click.option("--held-out", metavar="FILE", help="Also give the error on this data."),
-    click.option("--held-out-key", metavar="KEY", help="Or on this array, of DATA or that file."),
+    list_option(
+        "--divide",
+        metavar="NUMBER,...",
+        help="Divide the data by this, after --subtract: one number, or one for each input or "
+        "channel.",
+        parse=number_list,
+    ),
+    click.option(
+        "--held-out", metavar="FILE", help="Also report the error on the data in this file."
+    ),
+    click.option(
+        "--held-out-key",
+        metavar="KEY",
+        help="The array of held-out data, in the .npz file of --held-out or else of DATA.",
+    ),
 ]
 
 

@@ -17,7 +17,7 @@ from pylann.lann.description import report_lines
 @threads_option
 @json_option
 def command(backend: str, threads: int | None, as_json: bool) -> None:
-    """Measure a built-in network trained on two moons."""
+    """Measure a built-in network, to see what pylann reports."""
     network, (x, _) = moons_network(), two_moons()
     chosen = kernels.select(backend)
     start = time.perf_counter()

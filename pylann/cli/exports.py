@@ -26,12 +26,14 @@ _OPTIONS = [
         "--export",
         multiple=True,
         metavar="PATH",
-        help="Write the LANN (.onnx), its pieces (.csv or .json), or the first two into a folder.",
+        help="Write the LANN as a model (.onnx), or its pieces as a table (.csv or .json). A "
+        "folder gets both .onnx and .csv. May be repeated.",
     ),
     list_option(
         "--export-bounds",
         metavar="LOW:HIGH,...",
-        help="Export for inputs within these bounds only, with one switching unit a breakpoint.",
+        help="Export only for inputs within these bounds, which leaves one switching ReLU for each"
+        " breakpoint.",
         parse=bounds_list,
     ),
     click.option(
@@ -39,7 +41,11 @@ _OPTIONS = [
         type=click.Choice(["float32", "float64"], case_sensitive=False),
         help="The export's type of float. By default the model's, unless bounds need float64.",
     ),
-    click.option("--export-no-head", is_flag=True, help="End the export before the model's head."),
+    click.option(
+        "--export-no-head",
+        is_flag=True,
+        help="End the export before the model's head, such as its softmax.",
+    ),
 ]
 
 

@@ -12,7 +12,7 @@ from pylann.version import __version__
 @click.command("info")
 @json_option
 def command(as_json: bool) -> None:
-    """Show the back ends, instruction set and threads."""
+    """Show the version, the back ends and the number of threads."""
     chosen = kernels.select()
     facts = {
         "version": __version__,

@@ -41,7 +41,11 @@ _DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
 
 @click.command("measure")
 @click.argument("paths", nargs=-1, required=True, metavar="MODEL... DATA")
-@click.option("--tolerance", type=float, help="The mean error to reach.  [default: 0.1]")
+@click.option(
+    "--tolerance",
+    type=float,
+    help="The mean gap to allow between the network and its stand-in.  [default: 0.1]",
+)
 @click.option(
     "--relative",
     is_flag=True,
@@ -52,16 +56,18 @@ _DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
     type=click.Choice(METHODS, case_sensitive=False),
     default=Options.method,
     show_default=True,
-    help="The paper's tangents; fewer, fitted pieces; or fewer still, fitted jointly.",
+    help="How to place the pieces. tangent is the paper's way, fitted needs far fewer pieces, "
+    "and joint is slower and needs fewer still.",
 )
-@click.option("--refit-weights", is_flag=True, help="Let a joint fit move the weights too.")
+@click.option("--refit-weights", is_flag=True, help="With --method joint, move the weights too.")
 @proof_options
 @click.option(
     "--share",
     type=click.Choice(SHARES, case_sensitive=False),
     default=Options.share,
     show_default=True,
-    help="One function for each neuron, each layer, or each kind of activation in the model.",
+    help="What gets a piecewise-linear function of its own: each neuron, each layer, or each "
+    "kind of activation in the model.",
 )
 @click.option(
     "--bootstrap",
@@ -70,10 +76,17 @@ _DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
     metavar="N",
     help="Give C a standard error, from N resamples of the rows, such as 20.",
 )
-@click.option("--breakpoints", type=int, help="A budget, in place of a tolerance.")
-@click.option("--max-pieces", type=int, help="For any one function.")
 @click.option(
-    "--output", metavar="NAME", help="Which output to measure; or centered, less each row's mean."
+    "--breakpoints",
+    type=int,
+    help="A budget of breakpoints for the whole network, in place of --tolerance.",
+)
+@click.option("--max-pieces", type=int, help="The most pieces that any one function may have.")
+@click.option(
+    "--output",
+    metavar="NAME",
+    help="Which of the model's outputs to measure. The name centered subtracts each row's mean "
+    "from its outputs, since a softmax ignores that.",
 )
 @click.option(
     "--architecture",
@@ -83,39 +96,55 @@ _DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
 @list_option(
     "--activation",
     metavar="NAME,...",
-    help="For a file that does not say: one name, or one for each hidden layer.",
+    help="The activation, for a file that does not say: one name, such as tanh, or one for "
+    "each hidden layer.",
 )
 @list_option("--layers", metavar="NAME,...", help="The layers to use, in the order that they run.")
 @list_option(
     "--input-shape", metavar="SIZE,...", help="One row's shape, if the model leaves it open."
 )
 @data_options
-@click.option("--save", metavar="PATH", help="Save the LANN; for several models, into this folder.")
+@click.option(
+    "--save",
+    metavar="PATH",
+    help="Save the LANN for pylann.load. For several models, give a folder.",
+)
 @export_options
 @click.option(
     "--plot",
     metavar="PATH",
-    help="Draw a PNG, PDF or SVG: of several models their comparison, or each into a folder.",
+    help="Draw the result as a PNG, PDF or SVG. For several models, a file gets their "
+    "comparison, and a folder gets a picture of each.",
 )
-@click.option("--csv", "csv_path", metavar="FILE", help="Write a table with a row for each model.")
+@click.option(
+    "--csv", "csv_path", metavar="FILE", help="Write a CSV table with a row for each model."
+)
 @click.option(
     "--summary", metavar="FILE", help="Write a CSV table of each network's mean over its seeds."
 )
 @json_option
-@click.option("--neurons-per-step", type=int, help="[default: one in a hundred]")
+@click.option(
+    "--neurons-per-step",
+    type=int,
+    help="How many neurons get a piece at each step.  [default: one in a hundred]",
+)
 @click.option(
     "--grid-size",
     default=Options.grid_size,
     show_default=True,
-    help="Cells in an activation's range.",
+    help="Into how many intervals an activation's range is cut, to place its pieces.",
 )
-@click.option("--exhaustive", is_flag=True, help="Measure every step on all rows.")
+@click.option(
+    "--exhaustive",
+    is_flag=True,
+    help="Measure the error on all rows at every step, rather than search for the last step.",
+)
 @click.option(
     "--memory",
     type=click.IntRange(min=1),
     default=Options.memory // 2**20,
     show_default=True,
-    help="Megabytes to stay within.",
+    help="How many megabytes of working memory to stay within.",
 )
 @backend_option
 @threads_option
@@ -134,9 +163,12 @@ def command(
 ) -> None:
     """Measure the complexity of trained networks on data.
 
-    MODEL is a torch, safetensors, ONNX or Keras file, or a folder of them. DATA is .npy, .npz, CSV
-    or TSV; leave it out with --box. Models whose paths differ only in "seed N" are summed up as
-    seeds of one network.
+    Each activation is replaced by a few linear pieces, until this stand-in, the LANN, is within the
+    tolerance of the network. The complexity C says how many pieces that took.
+
+    MODEL is a torch, safetensors, ONNX or Keras file, or a folder of them. DATA is an .npy, .npz,
+    CSV or TSV file; leave it out with --box. Models whose paths differ only in "seed N" are summed
+    up as seeds of one network.
     """
     given, data = (paths, None) if options["box"] is not None else _split_off_data(paths)
     source = DataSource(data, **{f.name: options.pop(f.name) for f in fields(DataSource)[1:]})

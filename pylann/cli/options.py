@@ -9,5 +9,9 @@ backend_option = click.option(
     show_default=True,
     help="Which kernels to run.",
 )
-threads_option = click.option("--threads", type=int, help="CPU threads.  [default: all cores]")
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value only.")
+threads_option = click.option(
+    "--threads", type=int, help="How many CPU threads to use.  [default: all cores]"
+)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else."
+)

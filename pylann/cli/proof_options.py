@@ -20,11 +20,14 @@ _OF_MEAN_ERRORS = (
 
 def proof_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options that `Proof.planned` takes."""
-    boxes = click.option("--max-boxes", type=int, help="How many parts a proof may bound.")
+    boxes = click.option(
+        "--max-boxes", type=int, help="The most parts that a proof may cut the box into."
+    )
     error = list_option(
         "--max-error",
         metavar="NUMBER,...",
-        help="Prove this bound on all of --box: one for each output, or one for all.",
+        help="Build until the error is proved to stay below this on all of --box: a number for "
+        "each output, or one for all.",
         parse=number_list,
     )
     return error(boxes(command))

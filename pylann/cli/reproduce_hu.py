@@ -8,18 +8,24 @@ from pylann.errors import import_extra
 
 
 @click.command("hu")
-@click.option("--mnist", type=click.Path(), help="A folder of its four IDX files, or an .npz.")
-@click.option("--cifar", type=click.Path(), help="CIFAR-10's archive or folder, or an .npz.")
+@click.option(
+    "--mnist", type=click.Path(), help="MNIST: a folder of its four IDX files, or an .npz."
+)
+@click.option("--cifar", type=click.Path(), help="CIFAR-10: its archive or folder, or an .npz.")
 @click.option(
     "--out",
     type=click.Path(file_okay=False),
     help="The folder for all results.  [default: hu-results, or hu-quick with --quick]",
 )
 @click.option(
-    "--seeds", type=click.IntRange(1, 100), help="Repeats.  [default: 3, or 1 with --quick]"
+    "--seeds",
+    type=click.IntRange(1, 100),
+    help="How many times to train each network.  [default: 3, or 1 with --quick]",
 )
 @click.option("--quick", is_flag=True, help="Few rows and epochs: a trial, not a result.")
-@click.option("--only-convolutional", is_flag=True, help="Only LeNet and the residual network.")
+@click.option(
+    "--only-convolutional", is_flag=True, help="Train only LeNet and the residual network."
+)
 @json_option
 def command(
     mnist: str | None,

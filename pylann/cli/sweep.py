@@ -44,12 +44,21 @@ def _split(context: click.Context, option: click.Parameter, text: str) -> tuple[
     help="Train on quasi-random functions of N inputs, of complexity 0.1, 0.2, ... 1.",
 )
 @click.option(
-    "--count", type=click.IntRange(1), default=10, help="Quasi-random functions at each complexity."
+    "--count",
+    type=click.IntRange(1),
+    default=10,
+    help="How many quasi-random functions at each complexity.",
 )
 @click.option(
-    "--format", type=click.Choice(FORMATS, case_sensitive=False), help="If not the files' suffix."
+    "--format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    help="The files' format, if their suffix does not say.",
 )
-@click.option("--outputs", metavar="NAMES|N", help="A CSV file's output columns, or the last N.")
+@click.option(
+    "--outputs",
+    metavar="NAMES|N",
+    help="A CSV file's output columns: their names, with commas, or N for the last N.",
+)
 @unknown_option
 @click.option(
     "-a",
@@ -58,24 +67,41 @@ def _split(context: click.Context, option: click.Parameter, text: str) -> tuple[
     metavar="WIDTHS",
     multiple=True,
     default=("5", "250-10"),
-    help="The hidden layers, such as 50 or 250-10. May be repeated.",
+    help="The widths of the hidden layers, such as 50 or 250-10. May be repeated.",
 )
 @click.option("--repeats", default=5, help="Runs for each function and architecture.")
 @click.option("--epochs", default=800, help="Passes over the training rows.")
-@click.option("--seed", default=0, help="Decides splits, weights and quasi-random functions.")
+@click.option(
+    "--seed",
+    default=0,
+    help="The seed of the splits, the first weights and the quasi-random functions.",
+)
 @click.option("--rate", default=0.05, help="The learning rate.")
-@click.option("--momentum", default=0.3, help="The share of an update that the next one keeps.")
+@click.option("--momentum", default=0.3, help="The fraction of an update that the next one keeps.")
 @click.option(
     "--split",
     default="0.5,0.25,0.25",
     callback=_split,
-    help="The shares of rows for training, validation and test.",
+    help="The fractions of the rows for training, validation and test.",
 )
-@click.option("--initial-scale", default=0.5, help="Weights start uniform in ± this.")
+@click.option(
+    "--initial-scale",
+    default=0.5,
+    help="The first weights are drawn uniformly between minus and plus this.",
+)
 @click.option("--bipolar", is_flag=True, help="Feed the inputs as -1 and 1.")
-@click.option("--store", type=_FILE, help="Keep runs in this file, and skip those that it has.")
-@click.option("--csv", type=_FILE, help="Write every run to this file.")
-@click.option("--plot", "picture", type=_FILE, help="Draw generalisation against complexity.")
+@click.option(
+    "--store",
+    type=_FILE,
+    help="Keep finished runs in this file, and skip those that it already has.",
+)
+@click.option("--csv", type=_FILE, help="Write every run to this CSV file.")
+@click.option(
+    "--plot",
+    "picture",
+    type=_FILE,
+    help="Draw generalisation against complexity, as a PNG, PDF or SVG.",
+)
 @scheduler_option
 @backend_option
 @threads_option
@@ -94,10 +120,10 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Train networks on Boolean functions, and see which architecture generalises.
+    """Compare how well architectures learn Boolean functions.
 
-    The functions are the outputs in FILES, as `pylann boolean` reads them, or one of the two
-    families.
+    Networks are trained on some rows of each truth table, and tested on others. The functions are
+    the outputs in FILES, as `pylann boolean` reads them, or one of the two families.
     """
     if bool(files) + bool(symmetric) + bool(quasi_random) != 1:
         raise click.UsageError("give one of FILES, --symmetric N and --quasi-random N")

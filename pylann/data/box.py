@@ -11,18 +11,21 @@ MAX_BOX_VALUES = 2**28
 
 
 def sample_box(low: Any, high: Any, rows: int, seed: int = 0) -> np.ndarray:
-    """Points drawn uniformly from a box, to measure a model that comes without data.
+    """Draw points uniformly from a box, to measure a model that comes without data.
 
     Args:
-        low, high: (inputs,) bounds. One of the two may be a single number for all inputs.
+        low: the box's lower corner, (inputs,).
+        high: its upper corner, (inputs,). One of the two may be a single number for all inputs.
         rows: how many points to draw.
         seed: the same seed gives the same points.
 
     Returns:
-        (rows, inputs) float64.
+        A float64 array of (rows, inputs).
 
-    >>> sample_box([0, 0], [2, 1], rows=1000).shape
-    (1000, 2)
+    Examples:
+        >>> import pylann
+        >>> pylann.sample_box([0, 0], [2, 1], rows=1000).shape
+        (1000, 2)
     """
     rows, seed = whole_number(rows, "rows", 1), whole_number(seed, "the seed")
     low, high = (real_array(end, "a bound").astype(np.float64).ravel() for end in (low, high))

@@ -25,9 +25,11 @@ def two_moons(rows: int = 1000, noise: float = 0.2, seed: int = 0) -> tuple[np.n
     Returns:
         The points, (rows, 2) float32, and their labels, (rows,) of 0 and 1.
 
-    >>> x, labels = two_moons(rows=4)
-    >>> x.shape, labels
-    ((4, 2), array([0, 1, 0, 1]))
+    Examples:
+        >>> from pylann.experiments.moons import two_moons
+        >>> x, labels = two_moons(rows=4)
+        >>> x.shape, labels
+        ((4, 2), array([0, 1, 0, 1]))
     """
     random = np.random.default_rng(seed)
     labels = np.arange(rows) % 2
@@ -40,8 +42,10 @@ def two_moons(rows: int = 1000, noise: float = 0.2, seed: int = 0) -> tuple[np.n
 def moons_network() -> Network:
     """A 2-32-128-16-2 tanh `Network`, trained on `two_moons()` without regularisation.
 
-    >>> moons_network()([[0, 1], [1, -0.5]]).argmax(axis=1)  # The middle of each moon.
-    array([0, 1])
+    Examples:
+        >>> from pylann.experiments.moons import moons_network
+        >>> moons_network()([[0, 1], [1, -0.5]]).argmax(axis=1)  # The middle of each moon.
+        array([0, 1])
     """
     with np.load(_WEIGHTS) as archive:
         arrays = list(archive.values())

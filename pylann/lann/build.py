@@ -54,7 +54,7 @@ def add_pieces(model: Any, data: Any, options: Options, until: Until) -> LANN:
             relative=options.relative,
             steps=stop.step,
             rows=error.rows,
-            units=error.scales,
+            error_scales=error.scales,
             mean_slopes=statistics.mean_slopes() if is_dense else (),
             data=summarise(f, statistics.largest) if is_dense else None,
             share=options.share,

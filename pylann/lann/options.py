@@ -21,24 +21,29 @@ _LEAST_MEMORY = 2**20
 @dataclass(kw_only=True)
 class Options:
     """
-    activation, layers, input_shape: what the model leaves open, as for `as_network`.
-    method: "tangent", the paper's; "fitted", which needs far fewer pieces; or for a dense chain
-        "joint", which is slower and needs fewer still. Their values of C are not comparable.
-    refit_weights: let a joint fit move the weights too.
-    relative: divide each output's error by its mean absolute deviation on the data.
-    share: one function for each "neuron" or channel, for each site ("layer"), or for each kind of
+    activation: one name, or one for each hidden layer, for a source that does not say.
+    layers: the layers to use, in the order that they run, as for `as_network`.
+    input_shape: the shape of one row, where the model leaves it open.
+    method: how to place the pieces. "tangent" is the paper's way, and "fitted" needs far fewer
+        pieces. "joint", for a dense chain, is slower and needs fewer still. Values of C from
+        different methods are not comparable.
+    refit_weights: let the joint method move the weights too.
+    relative: divide each output's error by its spread, the mean absolute deviation on the data.
+    share: what gets a function of its own: each "neuron" or channel, each "layer", or each kind of
         activation in the "model".
-    output: what to measure. "centered" takes each row's mean from its outputs, as a softmax does.
-        Otherwise the name of one of the model's outputs, or function(result, batch) -> tensor.
+    output: what to measure. "centered" subtracts each row's mean from its outputs, since a softmax
+        ignores that. Otherwise the name of one of the model's outputs, or a function from (result,
+        batch) to a tensor.
     breakpoints: a budget for all functions together, in place of a tolerance.
-    max_pieces: for any one function. Without a tolerance or a budget, all of them are used.
+    max_pieces: the most pieces for any one function. Without a tolerance or a budget, all of them
+        are used.
     neurons_per_step: how many neurons get a piece at each step; one in a hundred by default.
-    grid_size: the number of cells in an activation's output range.
-    exhaustive: measure every step on all rows.
-    backend: "auto", "cuda", "cpp" or "numba".
-    threads: all cores by default. The result does not depend on it.
-    memory: bytes to stay within, beyond the data and the network's outputs.
-    progress: whether to show bars; by default for long work on a terminal.
+    grid_size: into how many intervals an activation's range is cut, to place its pieces.
+    exhaustive: measure the error on all rows at every step, rather than search for the last step.
+    backend: which kernels to run: "auto", "cuda", "cpp" or "numba".
+    threads: how many CPU threads to use; by default all cores. The result does not depend on it.
+    memory: how many bytes to stay within, beyond the data and the network's outputs.
+    progress: whether to show progress bars; by default for long work on a terminal.
     """
 
     activation: str | Sequence[str] | None = None

@@ -36,33 +36,46 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LANN:
-    """A network with a piecewise-linear function in place of each activation, from `build`.
+    """A network with a piecewise-linear function in place of each activation.
 
-    This is g, Definition 1 of Hu et al. (2020), which stands in for the network f.
+    `build` returns one. It is g in Definition 1 of Hu et al. (2020), and stands in for the network
+    f. Call it on rows to get g's outputs.
+
+    A site is one place where an activation is applied, such as a hidden layer. A dense chain is a
+    network of fully connected layers in a row. The methods that work on weights need one.
 
     Attributes:
-        model: the `Network` f, if that is a dense chain; else a record of it, without its weights.
-        pieces: one integer array a site: each neuron's number of pieces, k, or a single one where
-            the site shares its function.
+        model: the `Network` f, if that is a dense chain. For any other model, a record of it.
+        pieces: for each site, (neurons,) integers: each neuron's number of pieces. Where a site's
+            neurons share one function, there is one entry.
         error: the mean of |g − f| over all rows and outputs of the data (Eq. 8).
-        max_error: the largest |g − f| on the data. It is measured, and bounds nothing.
-        method, tolerance, relative, share, output: as it was built. If relative, both errors are
-            too. The tolerance is None if a budget or a proof took its place.
-        steps: how many steps of Algorithm 2 it took.
+        max_error: the largest |g − f| on the data. Other inputs may give more.
+        method: how the pieces were placed, such as "tangent" or "fitted".
+        tolerance: the mean error that it was built to meet; None if a budget of breakpoints or a
+            proof took its place.
+        relative: whether both errors are in units of each output's spread.
+        share: what has a function of its own: each "neuron", each "layer", or the "model".
+        output: which of the model's outputs was measured, as given to `build`.
+        steps: how many steps of Algorithm 2 the build took.
         rows: how many rows the data had.
-        units: what each output's error is divided by: 1, or its spread; infinity if left out.
-        mean_slopes: one array a hidden layer: each neuron's E|φ′| on the data.
-        tables: each site's functions, packed. `neuron` gives one of them.
-        data: what a dense chain remembers of its data, unless it comes from a file of version 1.
-        groups: the numbers of the sites that have the same functions, a list for each table.
         refitted: a `Network` with g's own weights, if `refit_weights` moved them; else None.
-        certificate: from `build_certified`, the `Certificate` of its largest error; else None.
+        certificate: the proved bound on its error, if `build_certified` made it; else None.
+        error_scales: (outputs,): what each output's error is divided by. That is 1, or its spread
+            if `relative`, or infinity for an output that is left out.
+        mean_slopes: for each hidden layer, (neurons,): the mean absolute slope of the activation on
+            the data.
+        tables: each site's functions in packed form. `neuron` unpacks one of them.
+        groups: the numbers of the sites that use the same functions, as one list for each table.
+        data: the range of a dense chain's data, with notes on how it was read.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
-    >>> lann = pylann.build(net, np.linspace(-3, 3, 601), tolerance=0.1)
-    >>> lann.breakpoints, lann([0.25])
-    (2, array([[0.25]]))
+    Examples:
+        >>> import numpy as np, pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+        >>> lann = pylann.build(net, np.linspace(-3, 3, 601), tolerance=0.1)
+        >>> lann.breakpoints, round(lann.complexity, 4)
+        (2, 1.0986)
+        >>> lann([[0.25]])
+        array([[0.25]])
     """
 
     model: Network | GeneralModel
@@ -74,7 +87,7 @@ class LANN:
     relative: bool
     steps: int
     rows: int
-    units: np.ndarray
+    error_scales: np.ndarray
     mean_slopes: tuple[np.ndarray, ...]
     tables: tuple[PieceTable, ...]
     data: DataSummary | None = None
@@ -89,7 +102,7 @@ class LANN:
 
     @property
     def network(self) -> Network:
-        """The dense chain f that it stands in for. Any other model is refused."""
+        """The dense chain f that it stands in for. For any other model this raises an error."""
         if not isinstance(self.model, Network):
             raise UnsupportedModel(
                 "this needs one chain of fully connected layers, since it works on their weights, "
@@ -104,7 +117,7 @@ class LANN:
 
     @property
     def sites(self) -> Sequence[Site]:
-        """Each place where an activation is applied: its name, activation, neurons, positions."""
+        """Each site, with its `name`, `activation`, `neurons` and `positions`."""
         return self.structure.sites
 
     @property
@@ -124,34 +137,39 @@ class LANN:
 
     @property
     def complexity(self) -> Any:
-        """C, Eq. 23 of Hu et al. (2020). Compare it only at one tolerance, by one method.
+        """The complexity C: Eq. 23 of Hu et al. (2020).
 
-        It is None for tokens, or rows that differ in size. `breakpoints` is then the measure.
+        Two values of C are comparable only at one tolerance and by one method. It is None for a
+        model that takes tokens, or rows that differ in size. Compare `breakpoints` then.
         """
         found = count_complexity(self.structure, self.share, self._by_site())
         return None if found is None else float(found)
 
     @property
     def complexity_per_input(self) -> float | None:
-        """C ÷ d, which inputs that carry nothing do not move; None where C is."""
+        """C divided by the number of inputs, so that adding idle inputs does not change it."""
         return None if self.complexity is None else self.complexity / (self.structure.inputs or 1)
 
     @property
     def breakpoints(self) -> int:
-        """Σ (k − 1) over distinct functions: 7 for one table of 8 pieces."""
+        """The number of breakpoints in all distinct functions: 7 for one table of 8 pieces."""
         return count_breakpoints(self.groups, self._by_site())
 
     def by_layer(self) -> list[dict[str, Any]]:
-        """A dict for each site: its name, activation, neurons, breakpoints and term of C.
+        """Break the measures down by site.
 
-        The terms, under "complexity", add up to C. Sites at one level divide its term in proportion
-        to their breakpoints in one row, and a last record, "maxima", has the part of max pooling
-        and its like. A function that several sites share is in the breakpoints of each.
+        Sites that run side by side divide their term of C in proportion to their breakpoints. A
+        function that several sites share counts in the breakpoints of each.
+
+        Returns:
+            A dict for each site, with its "name", "activation", "neurons", "breakpoints" and
+            "complexity". The last are terms that add up to C. If the model has max pooling or the
+            like, a final dict named "maxima" has the term for that.
         """
         return description.by_layer(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """The measures, the settings and what was read, as plain values that JSON can hold."""
+        """Return the measures, the settings and what was read, as values that JSON can hold."""
         return description.to_dict(self)
 
     def _repr_html_(self) -> str:
@@ -164,36 +182,68 @@ class LANN:
         return vars(self) | {"output": storage.saved_output(self.output)}
 
     def __call__(self, x: Any, *, backend: str = "auto", threads: int | None = None) -> np.ndarray:
-        """g on the rows `x`: (rows, outputs), or (outputs,) for a lone row, before the head.
+        """Compute g. Like a `Network`, it stops before any head, such as a softmax.
 
-        For a model that is no dense chain it is the chosen output, in its own shape. `backend` and
-        `threads` are as for `build`.
+        Args:
+            x: (rows, inputs), or (inputs,) for one row alone.
+            backend: which kernels to run: "auto", "cuda", "cpp" or "numba".
+            threads: how many CPU threads to use; by default all cores.
+
+        Returns:
+            An array of (rows, outputs), or of (outputs,) for one row alone. For a model that is no
+            dense chain, it is the measured output in its own shape.
         """
         if isinstance(self.model, Network):
             return evaluation.outputs(self.layers, self.tables, x, backend, threads)
         return self.model.outputs(self.tables, x, self._options(backend, threads))
 
     def error_on(self, data: Any, *, backend: str = "auto", threads: int | None = None) -> float:
-        """The mean of |g − f| on other `data`. A relative error keeps the spreads of the build.
+        """Measure the error on other data, such as held-out rows.
 
-        `backend` and `threads` are as for `build`.
+        Args:
+            data: anything that `build` takes.
+            backend: which kernels to run: "auto", "cuda", "cpp" or "numba".
+            threads: how many CPU threads to use; by default all cores.
+
+        Returns:
+            The mean of |g − f|. A relative error is divided by the spreads of the build's data.
+
+        Examples:
+            >>> import numpy as np, pylann
+            >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+            >>> lann = pylann.build(net, np.linspace(-3, 3, 601), tolerance=0.1)
+            >>> lann.error_on(pylann.sample_box(-3, 3, rows=1000)) < 0.1
+            True
         """
         if isinstance(self.model, Network):
             network = centred(self.model) if self.output else self.model
             with open_chain(network, data, backend, threads) as f:
-                f.model, errors = self.model, ErrorEvaluator(f, self.units)
+                f.model, errors = self.model, ErrorEvaluator(f, self.error_scales)
                 return errors.measure(self.tables, refitted=self.refitted).error
         with self.model.open(self.tables, data, self._options(backend, threads)) as (f, tables):
-            return errors_of(f, self.units).measure(tables).error
+            return errors_of(f, self.error_scales).measure(tables).error
 
     def apply(self, model: Any = None) -> "torch.nn.Module":
-        """A torch module that computes g with plain torch operations. `model` is not changed.
+        """Make a torch module that computes g with plain torch operations.
 
-        It runs on any device, trains, and exports to ONNX. It is called as the model is. A dense
-        chain takes (rows, inputs), and ends with its head.
+        The module runs on any device, can be trained, and exports to ONNX. Call it as you call the
+        model. For a dense chain it takes (rows, inputs), and ends with the model's head.
 
         Args:
-            model: the model of the build, or one with the same weights. By default that one.
+            model: the model of the build, or one with the same weights. It is not changed. It is
+                needed only if the LANN was loaded without it.
+
+        Returns:
+            A new module, with its own copy of the weights.
+
+        Examples:
+            >>> import pylann, torch
+            >>> from torch import nn
+            >>> model = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1))
+            >>> x = torch.randn(100, 2)
+            >>> g = pylann.build(model, x, tolerance=0.01).apply()
+            >>> bool((g(x) - model(x)).abs().mean() < 0.0101)
+            True
         """
         import_extra("torch", "torch", "apply")
         from pylann.lann import applied
@@ -204,32 +254,50 @@ class LANN:
         return applied.module_with_pieces(self.model.with_module(model), self.tables)
 
     def neuron(self, layer: int, index: int) -> Neuron:
-        """The breakpoints, slopes and intercepts of neuron `index` at site number `layer`."""
+        """Return one neuron's piecewise-linear function.
+
+        Args:
+            layer: the number of the site, from 0.
+            index: the number of the neuron there, from 0.
+
+        Returns:
+            A function that can be called on pre-activations. With k pieces it has `breakpoints`, (k
+            − 1,), and `slopes` and `intercepts`, (k,).
+        """
         sites = self.sites
         site = whole_number(layer, "the layer", -len(sites), len(sites) - 1)
         table, neurons = self.tables[site], sites[site].neurons
         return table[whole_number(index, "the index", -neurons, neurons - 1) % len(table)]
 
     def pattern(self, x: Any) -> np.ndarray:
-        """(rows, hidden neurons): each neuron's active piece on the rows `x`, counting from 0.
+        """Find the piece that each neuron uses on each row.
 
-        Rows of one pattern lie in one linear region: Definition 2 of Hu et al. (2020).
+        Rows with the same pattern lie in one linear region: Definition 2 of Hu et al. (2020).
+
+        Args:
+            x: (rows, inputs).
+
+        Returns:
+            An integer array of (rows, hidden neurons). Pieces count from 0.
         """
         return patterns.pattern(self.layers, self.neuron_tables(), x)
 
     def affine(self, x: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The affine map g = Wx + b that holds near each row of `x`: Eq. 7 of Hu et al. (2020).
+        """Find the affine map g = Wx + b that holds near each row: Eq. 7 of Hu et al. (2020).
+
+        Args:
+            x: (rows, inputs).
 
         Returns:
-            W, (rows, outputs, inputs), and b, (rows, outputs).
+            A pair of W, (rows, outputs, inputs), and b, (rows, outputs).
         """
         return patterns.affine(self.layers, self.neuron_tables(), x)
 
     def amplification(self) -> tuple[np.ndarray, ...]:
-        """How much each neuron's error is magnified on its way to the outputs.
+        """Find how much each neuron's error is magnified on its way to the outputs.
 
         Returns:
-            One array a hidden layer, by Eq. 20 of Hu et al. (2020).
+            For each hidden layer, an array of (neurons,), by Eq. 20 of Hu et al. (2020).
         """
         return patterns.amplification(self.network, self.mean_slopes)
 
@@ -246,24 +314,35 @@ class LANN:
         threads: int | None = None,
         progress: bool | None = None,
     ) -> int:
-        """The exact number of linear regions in a box, in a slice or on a path.
+        """Count the linear regions exactly, in a box, in a slice or on a path.
+
+        Give `low` and `high` for a box, those with `origin` and `directions` for a slice, or
+        `start` and `end` for a path.
 
         Args:
-            low, high: the box, (inputs,) or one number for all. At most two inputs may vary;
-                the others are held fixed, with low equal to high.
-            origin, directions: (inputs,) and (1 or 2, inputs), for the slice
-                `origin + u @ directions`. `low` and `high` then bound u.
-            start, end: two rows, for the straight path between them, in place of all the above.
+            low: the box's lower corner, (inputs,) or one number for all. For a slice, it bounds u.
+            high: its upper corner. At most two inputs may vary. Hold the others fixed, with `low`
+                equal to `high`.
+            origin: (inputs,). The slice is the points `origin + u @ directions`.
+            directions: (1 or 2, inputs).
+            start: (inputs,), the first point of a straight path.
+            end: (inputs,), its last point.
             limit: the count ends with an error once it passes this.
-            threads, progress: as for `build`.
+            threads: how many CPU threads to use; by default all cores.
+            progress: whether to show a progress bar; by default for long work on a terminal.
 
-        >>> import pylann
-        >>> net = pylann.Network([[[1, 0], [0, 1], [1, 1]], [[1, 1, 1]]], [[0, 0, -1], [0]], "relu")
-        >>> lann = pylann.build(net, [[-2, -2], [2, 2]])
-        >>> lann.count_regions(low=-2, high=2)
-        7
-        >>> lann.count_regions(start=[-2, -1], end=[2, 2])
-        4
+        Returns:
+            The number of regions.
+
+        Examples:
+            >>> import pylann
+            >>> weights = [[[1, 0], [0, 1], [1, 1]], [[1, 1, 1]]]
+            >>> net = pylann.Network(weights, [[0, 0, -1], [0]], "relu")
+            >>> lann = pylann.build(net, [[-2, -2], [2, 2]])
+            >>> lann.count_regions(low=-2, high=2)
+            7
+            >>> lann.count_regions(start=[-2, -1], end=[2, 2])
+            4
         """
         from pylann.lann.analysis import regions
 
@@ -280,9 +359,15 @@ class LANN:
         return regions.count(self.layers, self.neuron_tables(), window, limit, threads, progress)
 
     def bounds(self, low: Any, high: Any) -> tuple[np.ndarray, ...]:
-        """Lower and upper bounds on g's pre-activations, for all inputs from `low` to `high`.
+        """Bound g's pre-activations and outputs over a box of inputs.
 
-        One (2, neurons) array a layer, with the outputs last. They hold, but need not be reached.
+        Args:
+            low: the box's lower corner, (inputs,) or one number for all.
+            high: its upper corner.
+
+        Returns:
+            For each layer, with the outputs last, a (2, neurons) array of lower and upper bounds.
+            They hold everywhere in the box, but need not be reached.
         """
         from pylann.lann.verify.bounds import layer_bounds
 
@@ -298,16 +383,21 @@ class LANN:
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Certificate:
-        """Prove a bound on each output's |g − f|, for all inputs from `low` to `high`.
+        """Prove a bound on each output's |g − f| over a box of inputs.
 
         The outputs are those that calling the LANN gives: before any head, and not centred.
 
         Args:
-            low, high: the box, (inputs,) or one number for all.
-            gap: stop once each bound is within this share of an error that was found.
+            low: the box's lower corner, (inputs,) or one number for all.
+            high: its upper corner.
+            gap: stop once each bound is within this fraction of an error that was found.
             max_boxes: how many parts of the box to bound at most; by default some seconds' worth.
                 The bound holds however early that ends the search.
-            threads, progress: as for `build`.
+            threads: how many CPU threads to use; by default all cores.
+            progress: whether to show a progress bar; by default for long work on a terminal.
+
+        Returns:
+            The bounds, with the inputs at which the largest errors were found.
         """
         from pylann.lann.verify import proofs, search
 
@@ -316,50 +406,61 @@ class LANN:
         return proofs.certify(problem, gap, max_boxes, threads, progress)
 
     def to_relu(self, low: Any = None, high: Any = None, *, dtype: Any = None) -> Network:
-        """A network of ReLUs that computes g, with the same depth and head.
+        """Rewrite g as a network of ReLUs, with the same depth and head.
+
+        Without bounds it equals g everywhere. With them it equals g only within them, and only one
+        ReLU switches there for each breakpoint, which is less work for a solver.
 
         Args:
-            low, high: bounds on the inputs, (inputs,) or one number for all. With them, the result
-                equals g only between them, and no unit switches there but one for each breakpoint.
-            dtype: float32 or float64. By default it is the network's own, or float64 where the
-                data or the bounds would cost float32 its accuracy.
+            low: lower bounds on the inputs, (inputs,) or one number for all.
+            high: upper bounds on the inputs.
+            dtype: float32 or float64. By default it is the network's own, or float64 where the data
+                or the bounds would cost float32 its accuracy.
+
+        Returns:
+            A network, which has `to_onnx` and `to_torch`.
 
         Raises:
             PylannError: if the bounds lie apart from the data that the LANN was built on.
 
-        >>> import pylann
-        >>> net = pylann.Network([[[2.0]], [[1.0]]], [[0.0], [0.0]], "hardtanh")
-        >>> relus = pylann.build(net, [-1.0, 1.0]).to_relu()
-        >>> relus
-        Network(1-2-1, relu, float64)
-        >>> relus([-3.0, 0.25, 3.0]).ravel()
-        array([-1. ,  0.5,  1. ])
+        Examples:
+            >>> import pylann
+            >>> net = pylann.Network([[[2.0]], [[1.0]]], [[0.0], [0.0]], "hardtanh")
+            >>> relus = pylann.build(net, [-1.0, 1.0]).to_relu()
+            >>> relus
+            Network(1-2-1, relu, float64)
+            >>> relus([-3.0, 0.25, 3.0]).ravel()
+            array([-1. ,  0.5,  1. ])
         """
         return relu.to_relu(self.layers, self.neuron_tables(), self.data, low, high, dtype)
 
     def to_milp(self, low: Any = None, high: Any = None, *, head: bool = True) -> "Milp":
-        """g over a box as linear constraints, with at most one binary variable a breakpoint.
+        """Write g over a box as linear constraints, with at most one binary for each breakpoint.
 
         Solvers' tolerances are absolute. An output that varies by less than 0.001 gets a warning:
         divide it by its range wherever your objective and constraints use it.
 
         Args:
-            low, high: the box, (inputs,) or one number for all. By default the certificate's; one
-                that reaches beyond it is refused.
+            low: the box's lower corner, (inputs,) or one number for all. By default the box is the
+                certificate's, and one that reaches beyond that is refused.
+            high: its upper corner.
             head: a model with a head, such as a softmax, is refused unless this is False. The
-                outputs are then those before it.
+                outputs are then those before the head.
 
         Returns:
-            `constraints`, `bounds` and `integrality` for `scipy.optimize.milp`, and the numbers of
-            the variables that are the `inputs` and the `outputs`.
+            An object with `constraints`, `bounds` and `integrality` for `scipy.optimize.milp`, and
+            the numbers of the variables that are the `inputs` and the `outputs`.
 
-        >>> import pylann, scipy.optimize
-        >>> net = pylann.Network([[[1.0], [-1.0]], [[1.0, 2.0]]], [[-1.0, 1.0], [0.0]], "relu")
-        >>> g = pylann.build(net, [-2.0, 2.0]).to_milp(-2, 2)
-        >>> costs = np.eye(len(g.integrality))[g.outputs[0]]
-        >>> settings = {"constraints": g.constraints, "bounds": g.bounds}
-        >>> scipy.optimize.milp(costs, integrality=g.integrality, **settings).x[g.inputs].round(6)
-        array([1.])
+        Examples:
+            >>> import numpy as np, pylann
+            >>> from scipy.optimize import milp
+            >>> weights = [[[1.0], [-1.0]], [[1.0, 2.0]]]
+            >>> net = pylann.Network(weights, [[-1.0, 1.0], [0.0]], "relu")
+            >>> g = pylann.build(net, [-2.0, 2.0]).to_milp(-2, 2)
+            >>> costs = np.eye(len(g.integrality))[g.outputs[0]]  # Minimise the output.
+            >>> settings = {"constraints": g.constraints, "bounds": g.bounds}
+            >>> milp(costs, integrality=g.integrality, **settings).x[g.inputs].round(6)
+            array([1.])
         """
         from pylann.lann.verify import milp
 
@@ -367,33 +468,54 @@ class LANN:
         return milp.to_milp(self.layers, self.neuron_tables(), *ends, head)
 
     def to_pyomo(self, low: Any = None, high: Any = None, *, head: bool = True) -> Any:
-        """`to_milp` as a Pyomo block, with the variables `inputs` and `outputs`, indexed from 0.
+        """Write the constraints of `to_milp` as a Pyomo block. This needs the pyomo extra.
 
-        `low`, `high` and `head` are as there. It needs the pyomo extra.
+        Args:
+            low: the box's lower corner, as for `to_milp`.
+            high: its upper corner.
+            head: as for `to_milp`.
+
+        Returns:
+            A block with the variables `inputs` and `outputs`, indexed from 0.
         """
         from pylann.lann.verify import milp
 
         return milp.to_pyomo(self.to_milp(low, high, head=head))
 
     def to_csv(self, path: FilePath) -> None:
-        """Write to `path` a row for each piece: slope·z + intercept, for lower < z ≤ upper."""
+        """Write the pieces as a CSV table, with a row for each.
+
+        The columns are layer, neuron, piece, lower, upper, slope and intercept. A piece is slope·z
+        + intercept, for lower < z ≤ upper.
+
+        Args:
+            path: the file to write.
+        """
         write_pieces_csv(path, self.sites, self.tables, self.refitted)
 
     def to_json(self, path: FilePath) -> None:
-        """Write to `path` each distinct function's breakpoints, slopes and intercepts.
+        """Write each distinct function's breakpoints, slopes and intercepts as JSON.
 
-        Its "tables" each have an "activation", the "sites" that use it, and its "functions": one
-        for each neuron, or one for all. "before" and "after" give each of those sites' scale and
-        shift around the function. Refitted weights are under "weights" and "biases".
+        Each of the file's "tables" has an "activation", the "sites" that use it, and its
+        "functions": one for each neuron, or one for all. "before" and "after" give each of those
+        sites' scale and shift around the function. Refitted weights are under "weights" and
+        "biases".
+
+        Args:
+            path: the file to write.
         """
         write_pieces_json(path, self.sites, self.groups, self.tables, self.refitted)
 
     def save(self, path: FilePath) -> None:
-        """Write a file for `pylann.load`. One at `path` is replaced whole or not at all."""
+        """Write a file that `pylann.load` reads.
+
+        Args:
+            path: the file to write. One that exists is replaced whole, or not at all.
+        """
         storage.write(path, vars(self))
 
     def neuron_tables(self) -> list[PieceTable]:
-        """`tables` with a function for each neuron, also where they share one."""
+        """Return `tables` with a function for each neuron, also where they share one."""
         pairs = zip(self.tables, self.sites, strict=True)
         return [table.repeated(site.neurons // len(table)) for table, site in pairs]
 
@@ -420,18 +542,25 @@ def _require_same_network(network: Network, model: Any) -> None:
 
 
 def load(path: FilePath, model: Any = None, output: Any = None) -> LANN:
-    """Read the LANN that `LANN.save` wrote to `path`, in this or any earlier release.
+    """Read a LANN that `LANN.save` wrote, in this or any earlier release.
+
+    A file holds no code, and no weights but those of a dense chain. To run the LANN of any other
+    model, pass that model too.
 
     Args:
-        model: the model of the build. A file holds no weights but those of a dense chain, and no
-            code, so it needs this to run any other. A model whose weights differ is refused.
+        path: the file to read.
+        model: the model of the build. One whose weights differ is refused.
         output: the build's `output`, if that was a function.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
-    >>> pylann.build(net, np.linspace(-3, 3, 601)).save("tanh.lann")
-    >>> load("tanh.lann").breakpoints
-    2
+    Returns:
+        The LANN.
+
+    Examples:
+        >>> import numpy as np, pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+        >>> pylann.build(net, np.linspace(-3, 3, 601)).save("tanh.lann")
+        >>> pylann.load("tanh.lann").breakpoints
+        2
     """
     lann = LANN(**storage.read(path))
     if output is not None:

@@ -57,7 +57,7 @@ def write(path: FilePath, fields: Mapping[str, Any]) -> None:
     header["output"] = {"function": True} if callable(output) else output
     structure = structure_of(model) if isinstance(model, Network) else model.structure
     header["sites"] = [vars(site) | {"curve": site.activation} for site in structure.sites]
-    arrays = {"units": fields["units"]}
+    arrays = {"units": fields["error_scales"]}
     for site, *_ in groups:
         table = fields["tables"][site]
         members = {"pieces": fields["pieces"][site], "starts": table.starts, "lines": table.lines}
@@ -125,7 +125,7 @@ def _fields(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
         ]
         structure = Structure(tuple(sites), **header["structure"])
         fields = {"model": GeneralModel(structure=structure, **header["model"]), "mean_slopes": ()}
-        fields["units"] = archive["units"].astype(np.float64).ravel()
+        fields["error_scales"] = archive["units"].astype(np.float64).ravel()
     else:
         fields = _dense_fields(archive, header)
         sites = list(structure_of(fields["model"]).sites)
@@ -166,7 +166,7 @@ def _dense_fields(archive: Mapping[str, np.ndarray], header: dict[str, Any]) -> 
         "refitted": _refitted(archive, network) if "refitted_weights_0" in archive else None,
         "certificate": _certificate(archive, network) if "certificate_bound" in archive else None,
         "data": _summary(header["data"], network.widths[0]) if "data" in header else None,
-        "units": archive["units"].astype(np.float64).reshape(network.widths[-1]),
+        "error_scales": archive["units"].astype(np.float64).reshape(network.widths[-1]),
         "mean_slopes": tuple(
             archive[f"mean_slopes_{layer}"].astype(np.float64).reshape(width)
             for layer, width in enumerate(network.widths[1:-1])

@@ -53,9 +53,12 @@ def as_network(
     Raises:
         UnsupportedModel: if the model is not one chain of fully connected layers and activations.
 
-    >>> state = {"0.weight": np.ones((3, 2)), "2.weight": np.ones((1, 3))}
-    >>> as_network(state, activation="tanh")
-    Network(2-3-1, tanh, float64, on your word: the layers are a plain chain; the activation tanh)
+    Examples:
+        >>> import numpy as np, pylann
+        >>> state = {"0.weight": np.ones((3, 2)), "2.weight": np.ones((1, 3))}
+        >>> net = pylann.as_network(state, activation="tanh")
+        >>> net.widths, net.assumed
+        ((2, 3, 1), ('the layers are a plain chain', 'the activation tanh'))
     """
     if isinstance(model, Network) and activation is None and layers is input_shape is None:
         return model

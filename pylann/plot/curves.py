@@ -31,10 +31,12 @@ def tolerance_curve(
         ax: matplotlib axes to draw on; by default those of a new figure.
         style: keywords for matplotlib's `plot`.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh")
-    >>> tolerance_curve(pylann.tolerance_curve(net, np.linspace(-3, 3, 601))).get_xlabel()
-    'tolerance'
+    Examples:
+        >>> import numpy as np, pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh")
+        >>> curve = pylann.tolerance_curve(net, np.linspace(-3, 3, 601))
+        >>> pylann.plot.tolerance_curve(curve).get_xlabel()
+        'tolerance'
     """
     groups = by_label(curve, label)
     curves = list(chain(*groups.values()))
@@ -82,8 +84,11 @@ def history(
         ax: matplotlib axes to draw on; by default those of a new figure.
         style: keywords for matplotlib's `plot`.
 
-    >>> history([{"epoch": 1, "complexity": 20.5}, {"epoch": 2, "complexity": 23.1}]).get_ylabel()
-    'complexity C'
+    Examples:
+        >>> import pylann
+        >>> records = [{"epoch": 1, "complexity": 20.5}, {"epoch": 2, "complexity": 23.1}]
+        >>> pylann.plot.history(records).get_ylabel()
+        'complexity C'
     """
     groups = {name: _histories(runs, key) for name, runs in by_label(records, label).items()}
     ax = axes_or_new(ax)

@@ -28,14 +28,17 @@ def neuron(lann: LANN, layer: int, index: int, data: Any, *, ax: "Axes | None" =
 
     Args:
         lann: what `pylann.build` returns.
-        layer, index: the hidden layer and the neuron in it, both from 0.
+        layer: the number of the hidden layer, from 0.
+        index: the number of the neuron in it, from 0.
         data: the rows for the density, which uses 10,000 at most and is drawn to no scale.
         ax: matplotlib axes to draw on; by default those of a new figure.
 
-    >>> import pylann
-    >>> net, x = Network([[[1.0]], [[1.0]]], [None, None], "tanh"), np.linspace(-3, 3, 601)
-    >>> neuron(pylann.build(net, x), 0, 0, x).get_title()
-    'Layer 0, neuron 0: 3 pieces'
+    Examples:
+        >>> import numpy as np, pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh")
+        >>> x = np.linspace(-3, 3, 601)
+        >>> pylann.plot.neuron(pylann.build(net, x), 0, 0, x).get_title()
+        'Layer 0, neuron 0: 3 pieces'
     """
     require_result(lann, LANN, "build")
     if lann.refitted:
@@ -82,10 +85,11 @@ def pieces(
         ax: matplotlib axes to draw on; by default those of a new figure.
         style: keywords for matplotlib's `barh`, or with lines for its `plot`.
 
-    >>> import pylann
-    >>> net = Network([[[1.0], [-1.0]], [[1.0, -1.0]]], [None, None], "relu")
-    >>> pieces(pylann.build(net, [-1, 1])).get_title()
-    '2 breakpoints'
+    Examples:
+        >>> import pylann
+        >>> net = pylann.Network([[[1.0], [-1.0]], [[1.0, -1.0]]], [None, None], "relu")
+        >>> pylann.plot.pieces(pylann.build(net, [-1, 1])).get_title()
+        '2 breakpoints'
     """
     groups = by_label(lann)
     lanns = list(chain(*groups.values()))
@@ -117,10 +121,11 @@ def amplification(lann: LANN, *, ax: "Axes | None" = None) -> "Axes":
         lann: what `pylann.build` returns.
         ax: matplotlib axes to draw on; by default those of a new figure.
 
-    >>> import pylann
-    >>> net = Network([[[1.0]], [[3.0]]], [None, None], "tanh")
-    >>> amplification(pylann.build(net, [-1, 1])).lines[0].get_ydata()
-    array([3.])
+    Examples:
+        >>> import pylann
+        >>> net = pylann.Network([[[1.0]], [[3.0]]], [None, None], "tanh")
+        >>> pylann.plot.amplification(pylann.build(net, [-1, 1])).lines[0].get_ydata()
+        array([3.])
     """
     require_result(lann, LANN, "build")
     ax = _by_layer(axes_or_new(ax), lann.amplification())
@@ -138,11 +143,12 @@ def accumulated_error(propagation: ErrorPropagation, *, ax: "Axes | None" = None
         propagation: what `pylann.error_propagation` returns.
         ax: matplotlib axes to draw on; by default those of a new figure.
 
-    >>> import pylann
-    >>> net, x = Network([[[1.0]]] * 3, [None] * 3, "tanh"), [-2, -1, 0.5, 2]
-    >>> ax = accumulated_error(pylann.error_propagation(pylann.build(net, x), x))
-    >>> [line.get_label() for line in ax.lines]
-    ['mean', 'predicted mean']
+    Examples:
+        >>> import pylann
+        >>> net, x = pylann.Network([[[1.0]]] * 3, [None] * 3, "tanh"), [-2, -1, 0.5, 2]
+        >>> ax = pylann.plot.accumulated_error(pylann.error_propagation(pylann.build(net, x), x))
+        >>> [line.get_label() for line in ax.lines]
+        ['mean', 'predicted mean']
     """
     require_result(propagation, ErrorPropagation, "error_propagation")
     ax = _by_layer(axes_or_new(ax), propagation.accumulated)
@@ -154,7 +160,7 @@ def accumulated_error(propagation: ErrorPropagation, *, ax: "Axes | None" = None
 
 
 def flipped_labels(ablation: Ablation, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the share of labels that change as neurons are ablated, and return the axes.
+    """Draw the fraction of labels that change as neurons are ablated, and return the axes.
 
     Each layer has a line of means, with standard deviations (Hu et al. 2020, Figure 5).
 
@@ -162,10 +168,11 @@ def flipped_labels(ablation: Ablation, *, ax: "Axes | None" = None) -> "Axes":
         ablation: what `pylann.ablation` returns.
         ax: matplotlib axes to draw on; by default those of a new figure.
 
-    >>> import pylann
-    >>> net = Network([[[1.0]], [[1.0]]], [None, None], "tanh")
-    >>> flipped_labels(pylann.ablation(net, [-1, 1], 1.0)).lines[0].get_xydata()
-    array([[100.,  50.]])
+    Examples:
+        >>> import pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh")
+        >>> pylann.plot.flipped_labels(pylann.ablation(net, [-1, 1], 1.0)).lines[0].get_xydata()
+        array([[100.,  50.]])
     """
     require_result(ablation, Ablation, "ablation")
     ax = axes_or_new(ax)

@@ -35,11 +35,12 @@ def comparison(results: Any, *, ax: "Axes | None" = None, **style: Any) -> "Axes
         ax: matplotlib axes to draw on; by default those of a new figure.
         style: keywords for matplotlib's `errorbar`.
 
-    >>> import pylann
-    >>> nets = [pylann.Network([[[w]], [[1.0]]], [None, None], "tanh") for w in (1.0, 2.0)]
-    >>> seeds = [pylann.build(net, np.linspace(-3, 3, 601)) for net in nets]
-    >>> comparison({"tanh": seeds}).get_xlabel()
-    'complexity C (mean ± s.d. of 2 seeds)'
+    Examples:
+        >>> import numpy as np, pylann
+        >>> nets = [pylann.Network([[[w]], [[1.0]]], [None, None], "tanh") for w in (1.0, 2.0)]
+        >>> seeds = [pylann.build(net, np.linspace(-3, 3, 601)) for net in nets]
+        >>> pylann.plot.comparison({"tanh": seeds}).get_xlabel()
+        'complexity C (mean ± s.d. of 2 seeds)'
     """
     groups = by_label(results)
     lanns = {label: [getattr(r, "lann", r) for r in seeds] for label, seeds in groups.items()}

@@ -39,15 +39,24 @@ def regions(
 
     Args:
         lann: what `pylann.build` returns.
-        low, high, origin, directions, limit, threads, progress: as for `LANN.count_regions`.
-        data, labels: (rows, inputs) points to mark, projected onto a slice; (rows,) their classes.
+        low: the box's lower corner, (inputs,) or one number for all. For a slice, it bounds u.
+        high: its upper corner. Two inputs vary; hold the others fixed, with `low` equal to `high`.
+        origin: (inputs,). The slice is the points `origin + u @ directions`.
+        directions: (2, inputs).
+        data: (rows, inputs) points to mark. They are projected onto a slice.
+        labels: (rows,), their classes.
         boundary: draw where the largest output changes, or a lone output's sign.
-        ax: matplotlib axes to draw on; by default those of a new figure.
+        ax: the matplotlib axes to draw on; by default those of a new figure.
+        limit: the drawing ends with an error if there are more regions than this.
+        threads: how many CPU threads to use; by default all cores.
+        progress: whether to show a progress bar; by default for long work on a terminal.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1, 0], [0, 1]], [[1, -1]]], [[0, 0], [0.5]], "relu")
-    >>> regions(pylann.build(net, [[-1, 1], [1, -1]]), low=-1, high=1).get_title()
-    '4 linear regions'
+    Examples:
+        >>> import pylann
+        >>> net = pylann.Network([[[1, 0], [0, 1]], [[1, -1]]], [[0, 0], [0.5]], "relu")
+        >>> lann = pylann.build(net, [[-1, 1], [1, -1]])
+        >>> pylann.plot.regions(lann, low=-1, high=1).get_title()
+        '4 linear regions'
     """
     from pylann.lann.analysis.regions import borders
 

@@ -25,13 +25,15 @@ def overview(lann: LANN, data: Any, *, title: str = "", **options: Any) -> "Figu
 
     Args:
         lann: what `pylann.build` returns.
-        data, options: the data and keywords that built it. Its method and `relative` are known.
+        data: the data that it was built on.
         title: a name for the model, to head the figure.
+        options: the other keywords that built it. Its method and `relative` are known already.
 
-    >>> import pylann
-    >>> net, x = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh"), [-2, -1, 0.5, 2]
-    >>> len(overview(pylann.build(net, x), x).axes)
-    4
+    Examples:
+        >>> import pylann
+        >>> net, x = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh"), [-2, -1, 0.5, 2]
+        >>> len(pylann.plot.overview(pylann.build(net, x), x).axes)
+        4
     """
     require_result(lann, LANN, "build")
     if isinstance(lann.model, Network):

@@ -25,10 +25,12 @@ def generalization(
         architectures: those to draw, written as for `sweep`; by default all.
         ax: matplotlib axes to draw on; by default those of a new figure.
 
-    >>> from pylann.boolean import sweep, symmetric_functions
-    >>> result = sweep(symmetric_functions(4), [(3,), (6, 2)], repeats=1, epochs=5)
-    >>> generalization(result).get_legend_handles_labels()[1]
-    ['4-3-1', '4-6-2-1']
+    Examples:
+        >>> import pylann
+        >>> from pylann.boolean import sweep, symmetric_functions
+        >>> result = sweep(symmetric_functions(4), [(3,), (6, 2)], repeats=1, epochs=5)
+        >>> pylann.plot.generalization(result).get_legend_handles_labels()[1]
+        ['4-3-1', '4-6-2-1']
     """
     from pylann.boolean.sweeps.settings import as_architectures
 

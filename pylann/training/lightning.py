@@ -30,17 +30,24 @@ class ComplexityCallback(Callback):
     Args:
         model: the part of the `LightningModule` to measure; by default all of it, by its `forward`.
         data: anything that `pylann.build` takes; by default the training loader.
-        tolerance, rows, options: as for `ComplexityTracker`. `rows` holds for all three tools.
+        tolerance: the same for every epoch, so that their values of C can be compared.
+        rows: use a fixed sample of this many rows, rather than all, for all three tools.
         prune_every: take a step of a `NeuronPruner` after every so many epochs.
-        fraction, limit: as for that pruner.
+        fraction: how much of each layer's remaining neurons such a step prunes.
+        limit: the greatest fraction of a layer that is ever pruned.
         l1_weight: the weight of a `CustomizedL1`. Add `penalty()` to the loss for it.
         name: tells several of these callbacks apart. It goes before the names in the log.
+        options: further keywords of `pylann.build`, such as `method`.
 
     Attributes:
-        tracker, pruner, l1: the tools, once training has started; None if not asked for.
+        tracker: the `ComplexityTracker`, once training has started.
+        pruner: the `NeuronPruner`, if one was asked for.
+        l1: the `CustomizedL1`, if one was asked for.
 
-    >>> ComplexityCallback(tolerance=0.05, prune_every=2).history
-    []
+    Examples:
+        >>> from pylann.training.lightning import ComplexityCallback
+        >>> ComplexityCallback(tolerance=0.05, prune_every=2).history
+        []
     """
 
     def __init__(

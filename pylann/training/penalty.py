@@ -25,12 +25,14 @@ class CustomizedL1:
         weight: the mean of the coefficients over all hidden neurons.
         rows: take E|φ′| on a fixed sample of this many rows, rather than on all.
 
-    >>> from torch import linspace, nn
-    >>> model = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1))
-    >>> penalty = CustomizedL1(model, linspace(-3, 3, 100), weight=0.01)
-    >>> penalty().backward()
-    >>> round(model[0].weight.grad.abs().mean().item(), 6)
-    0.01
+    Examples:
+        >>> from torch import linspace, nn
+        >>> from pylann.training import CustomizedL1
+        >>> model = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1))
+        >>> penalty = CustomizedL1(model, linspace(-3, 3, 100), weight=0.01)
+        >>> penalty().backward()
+        >>> round(model[0].weight.grad.abs().mean().item(), 6)
+        0.01
     """
 
     def __init__(
@@ -43,7 +45,7 @@ class CustomizedL1:
 
     @property
     def coefficients(self) -> list[np.ndarray]:
-        """One array a hidden layer: each neuron's coefficient."""
+        """For each hidden layer, (neurons,): each neuron's coefficient."""
         return [self.weight * shares.cpu().numpy() for shares in self._shares]
 
     def update(self) -> None:

@@ -30,18 +30,20 @@ class NeuronPruner:
         model: the torch module that is being trained, on any device.
         data: anything that `pylann.build` takes, the training loader too. It is read once, here.
         optimizer: the one that trains the model.
-        fraction: the share of each layer's remaining neurons that `step` prunes; at least one.
-        limit: the greatest share of a layer that is ever pruned.
+        fraction: how much of each layer's remaining neurons that `step` prunes; at least one.
+        limit: the greatest fraction of a layer that is ever pruned.
         rows: rank neurons on a fixed sample of this many rows, rather than on all.
 
     Attributes:
-        pruned: one boolean array a hidden layer.
+        pruned: for each hidden layer, (neurons,) booleans: which are pruned.
 
-    >>> from torch import linspace, nn, optim
-    >>> model = nn.Sequential(nn.Linear(1, 40), nn.Tanh(), nn.Linear(40, 1))
-    >>> pruner = NeuronPruner(model, linspace(-3, 3, 100), optim.Adam(model.parameters()))
-    >>> pruner.step()
-    2
+    Examples:
+        >>> from torch import linspace, nn, optim
+        >>> from pylann.training import NeuronPruner
+        >>> model = nn.Sequential(nn.Linear(1, 40), nn.Tanh(), nn.Linear(40, 1))
+        >>> pruner = NeuronPruner(model, linspace(-3, 3, 100), optim.Adam(model.parameters()))
+        >>> pruner.step()
+        2
     """
 
     def __init__(

@@ -34,13 +34,15 @@ class ComplexityTracker:
         options: further keywords of `pylann.build`, such as `method`, `layers` or `input_shape`.
 
     Attributes:
-        history: one dict an update. `pandas.DataFrame(history)` makes a table of it.
+        history: a dict for each update. `pandas.DataFrame(history)` makes a table of it.
 
-    >>> from torch import linspace, nn
-    >>> model = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1))
-    >>> tracker = ComplexityTracker(model, linspace(-3, 3, 100), tolerance=0.01)
-    >>> list(tracker.update(loss=0.25))
-    ['epoch', 'complexity', 'error', 'breakpoints', 'loss']
+    Examples:
+        >>> from torch import linspace, nn
+        >>> from pylann.training import ComplexityTracker
+        >>> model = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1))
+        >>> tracker = ComplexityTracker(model, linspace(-3, 3, 100), tolerance=0.01)
+        >>> list(tracker.update(loss=0.25))
+        ['epoch', 'complexity', 'error', 'breakpoints', 'loss']
     """
 
     def __init__(
@@ -94,7 +96,7 @@ class ComplexityTracker:
         return dict(self.history[-1])
 
     def to_csv(self, path: FilePath) -> None:
-        """Write the history as a CSV file at `path`, one line an update."""
+        """Write the history as a CSV file at `path`, with a line for each update."""
         names = list(dict.fromkeys(["epoch", *_MEASURES, *(n for r in self.history for n in r)]))
         write_csv(path, names, ([record.get(name) for name in names] for record in self.history))
 

@@ -26,7 +26,7 @@ def lann_of(network, layers):
         relative=False,
         steps=0,
         rows=1,
-        units=np.ones(network.widths[-1]),
+        error_scales=np.ones(network.widths[-1]),
         mean_slopes=tuple(np.ones(len(table)) for table in tables),
         tables=tuple(tables),
     )

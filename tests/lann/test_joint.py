@@ -94,7 +94,7 @@ def test_every_activation(name):
         <= pylann.build(network, X[:, 0], 0.03, method="fitted", **options).breakpoints
     )
     assert max(lann.pieces[0]) <= 8
-    assert errors(lann, X[:, :1]).mean() / lann.units[0] <= 0.03 * (1 + 1e-3)
+    assert errors(lann, X[:, :1]).mean() / lann.error_scales[0] <= 0.03 * (1 + 1e-3)
 
 
 def test_the_users_units_do_not_matter():

@@ -20,13 +20,17 @@ class Circuit:
     `formula` and `read` make these, and the measures take them as they take a `TruthTable`.
 
     Attributes:
-        netlist, output: the gates, and which of their outputs this is.
-        inputs: N. The function reads the netlist's first N inputs.
-        name, input_names, left_out: as for a `TruthTable`.
+        netlist: the gates, which the outputs of one file share.
+        output: which of the netlist's outputs this is.
+        inputs: the number of inputs, N.
+        name: a label for the function.
+        input_names: a label for each input.
+        left_out: for a circuit from a file, notes on the lines that were not used.
 
-    >>> from pylann.boolean import formula
-    >>> formula("a & !b").table()
-    <TruthTable of 2 inputs: 0010>
+    Examples:
+        >>> from pylann.boolean import formula
+        >>> formula("a & !b").table()
+        <TruthTable of 2 inputs: 0010>
     """
 
     netlist: Netlist
@@ -37,7 +41,12 @@ class Circuit:
     left_out: tuple[str, ...] = ()
 
     def table(self, *, backend: str = "auto", threads: int | None = None) -> TruthTable:
-        """The truth table, for at most 32 inputs. `backend` and `threads` are as for measuring."""
+        """Compute the truth table, for at most 32 inputs.
+
+        Args:
+            backend: which kernels to run: "auto", "cuda", "cpp" or "numba".
+            threads: how many CPU threads to use; by default all cores.
+        """
         bits.require_measurable(self.inputs)
         words, care, *_ = tabulate(
             self.netlist, [self.output], range(self.inputs), select(backend), threads

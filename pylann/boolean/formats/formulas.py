@@ -41,9 +41,11 @@ def formula(text: str, name: str | None = None) -> Circuit:
     Returns:
         A `Circuit`, which may have any number of inputs.
 
-    >>> f = formula("(a & b) | !c")
-    >>> f.input_names, f.values
-    (('a', 'b', 'c'), array([1, 0, 1, 0, 1, 0, 1, 1], dtype=uint8))
+    Examples:
+        >>> from pylann.boolean import formula
+        >>> f = formula("(a & b) | !c")
+        >>> f.input_names, f.values
+        (('a', 'b', 'c'), array([1, 0, 1, 0, 1, 0, 1, 1], dtype=uint8))
     """
     if not isinstance(text, str):
         raise PylannError(f"a formula must be a string, not {type(text).__name__}")

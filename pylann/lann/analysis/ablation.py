@@ -23,16 +23,17 @@ _TASK_TRIALS = 32
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ablation:
-    """The result of `ablation`.
+    """How many labels changed when neurons were silenced: the result of `ablation`.
 
     Attributes:
-        fractions: the shares of a layer that were ablated.
-        flipped: (hidden layers, fractions, repeats): the share of rows whose label changed.
+        fractions: (fractions,): how much of a layer was silenced.
+        flipped: (hidden layers, fractions, repeats): the fraction of rows whose label changed.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh")
-    >>> pylann.ablation(net, [-1.0, 1.0], fractions=[0, 1], repeats=3).flipped.shape
-    (1, 2, 3)
+    Examples:
+        >>> import pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh")
+        >>> pylann.ablation(net, [-1.0, 1.0], fractions=[0, 1], repeats=3).flipped.shape
+        (1, 2, 3)
     """
 
     fractions: np.ndarray
@@ -70,19 +71,27 @@ def ablation(
     A row's label is its greatest output or, with only one output, whether that is above 0.
 
     Args:
-        model, data, activation, layers, input_shape: as for `build`.
-        fractions: shares of a layer. Each is rounded down to whole neurons; only 0 gives none.
+        model: a network of fully connected layers, in any form that `as_network` takes.
+        data: (rows, inputs), or anything else that `build` takes.
+        fractions: how much of a layer to silence, each from 0 to 1. It is rounded down to whole
+            neurons, but only 0 gives none.
         repeats: how many random choices of neurons to try for each layer and fraction.
-        seed: of those choices.
-        backend, threads, progress: as for `build`.
+        seed: the same seed gives the same choices.
+        activation: for a source that does not name it, as for `as_network`.
+        layers: the layers to use, as for `as_network`.
+        input_shape: the shape of one row, where the model leaves it open.
+        backend: which kernels to run: "auto", "cuda", "cpp" or "numba".
+        threads: how many CPU threads to use; by default all cores.
+        progress: whether to show a progress bar; by default for long work on a terminal.
 
     Returns:
-        An `Ablation`.
+        The fraction of labels that changed in each trial.
 
-    >>> from pylann import Network
-    >>> net = Network([[[1.0]], [[1.0]]], [None, None], "tanh")
-    >>> ablation(net, [-2.0, -1.0, 1.0, 2.0], fractions=1, repeats=1).flipped
-    array([[[0.5]]])
+    Examples:
+        >>> import pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [None, None], "tanh")
+        >>> pylann.ablation(net, [-2.0, -1.0, 1.0, 2.0], fractions=1, repeats=1).flipped
+        array([[[0.5]]])
     """
     given = np.ravel(fractions).tolist()
     shares = np.array([0.0 if each == 0 else share(each, "a fraction") for each in given])

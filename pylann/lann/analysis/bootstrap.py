@@ -32,18 +32,20 @@ _NEAR, _MOST_RISE, _DIP_ROWS = 1.5, 1.05, 256
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap:
-    """C with its sampling error, from `bootstrap`.
+    """The complexity C with its sampling error: the result of `bootstrap`.
 
-    For a model that has no C, such as one of tokens, all but `complexity` are of the breakpoints.
+    For a model that has no C, such as one of tokens, the samples, the standard error and the
+    interval are those of the number of breakpoints.
 
     Attributes:
         lann: the build on all rows.
         samples: (resamples,): C on each resample.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
-    >>> pylann.bootstrap(net, np.linspace(-3, 3, 601), 0.1, resamples=5)
-    Bootstrap(complexity=1.09861 ± 0, 95% interval 1.09861 to 1.09861, 5 resamples)
+    Examples:
+        >>> import numpy as np, pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+        >>> pylann.bootstrap(net, np.linspace(-3, 3, 601), 0.1, resamples=5)
+        Bootstrap(complexity=1.09861 ± 0, 95% interval 1.09861 to 1.09861, 5 resamples)
     """
 
     lann: LANN
@@ -61,7 +63,7 @@ class Bootstrap:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """About the 95% interval around `complexity`, by Student's t. It is short where C jumps."""
+        """An approximate 95% interval for C, by Student's t. It is too short where C jumps."""
         from scipy.special import stdtrit
 
         reach = float(stdtrit(len(self.samples) - 1, 0.975)) * self.standard_error
@@ -90,21 +92,28 @@ def bootstrap(
     seed: int = 0,
     **options: Any,
 ) -> Bootstrap:
-    """C, with how far it would move on other data of the same kind and size.
+    """Measure the complexity C, and how far it would move on other data of the same kind and size.
 
     It builds again on rows that are drawn from `data` with replacement. That says nothing of how C
     varies from one training run to the next, which takes several seeds.
 
     Args:
-        model, data, tolerance: as for `build`. The rows must be independent of each other.
+        model: anything that `build` takes.
+        data: anything that `build` takes. The rows must be independent of each other.
+        tolerance: the mean error to reach, as for `build`.
         resamples: how many times to draw.
         seed: the same seed gives the same draws.
         {options}
 
-    >>> from pylann.experiments.moons import moons_network, two_moons
-    >>> found = bootstrap(moons_network(), two_moons()[0], 0.1, resamples=5)
-    >>> found.interval[0] < found.complexity < found.interval[1]
-    True
+    Returns:
+        C, with its standard error and a 95% interval.
+
+    Examples:
+        >>> import pylann
+        >>> from pylann.experiments.moons import moons_network, two_moons
+        >>> found = pylann.bootstrap(moons_network(), two_moons()[0], 0.1, resamples=5)
+        >>> found.interval[0] < found.complexity < found.interval[1]
+        True
     """
     resamples = whole_number(resamples, "resamples", 2, MOST_RESAMPLES)
     random, chosen = np.random.default_rng(whole_number(seed, "the seed")), Options(**options)

@@ -17,20 +17,24 @@ from pylann.notebook import html_tables
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ErrorPropagation:
-    """The result of `error_propagation`: Theorem 1 of Hu et al. (2020) beside the measurement.
+    """A LANN's error layer by layer, as measured and as predicted: from `error_propagation`.
 
-    Each tuple has one array a hidden layer.
+    The prediction is Theorem 1 of Hu et al. (2020). Each tuple has an array of (neurons,) for each
+    hidden layer.
 
     Attributes:
-        predicted, measured: the LANN's error, by Eq. 17 and by Eq. 8. Relative if the LANN is.
-        own: each neuron's E[e] = E|ℓ(z) − φ(z)|, on the network's own pre-activations.
-        accumulated: each neuron's measured E|r|: the gap between its outputs in g and in f.
-        predicted_accumulated: E|r| by Eq. 18, without its remainder.
+        predicted: the LANN's mean error by Eq. 17. It is relative if the LANN is.
+        measured: its mean error on the data (Eq. 8).
+        own: each neuron's own error: the mean gap between its pieces and its activation, on the
+            network's pre-activations.
+        accumulated: the mean gap between each neuron's outputs in the LANN and in the network.
+        predicted_accumulated: that gap by Eq. 18, without its remainder.
 
-    >>> import pylann
-    >>> net, x = pylann.Network([[[1.0]], [[2.0]]], [None, None], "tanh"), [-2, -1, 1, 2]
-    >>> [layer.shape for layer in pylann.error_propagation(pylann.build(net, x), x).own]
-    [(1,)]
+    Examples:
+        >>> import pylann
+        >>> net, x = pylann.Network([[[1.0]], [[2.0]]], [None, None], "tanh"), [-2, -1, 1, 2]
+        >>> [layer.shape for layer in pylann.error_propagation(pylann.build(net, x), x).own]
+        [(1,)]
     """
 
     predicted: float
@@ -58,21 +62,27 @@ class ErrorPropagation:
 def error_propagation(
     lann: LANN, data: Any, *, backend: str = "auto", threads: int | None = None
 ) -> ErrorPropagation:
-    """Run a LANN and its network side by side on `data`, and compare them layer by layer.
+    """Run a LANN and its network side by side, and compare them layer by layer.
+
+    The prediction adds absolute values where real errors partly cancel, so in a wide network it is
+    far above the measurement. With one neuron, the two agree.
 
     Args:
-        lann: a result of `build`.
-        data, backend, threads: as for `build`.
+        lann: what `build` returns for a network of fully connected layers.
+        data: (rows, inputs), or anything else that `build` takes.
+        backend: which kernels to run: "auto", "cuda", "cpp" or "numba".
+        threads: how many CPU threads to use; by default all cores.
 
     Returns:
-        An `ErrorPropagation`. Its prediction adds absolute values where real errors partly cancel,
-        so in a wide network it is far above the measurement. With one neuron, the two agree:
+        The measured and the predicted errors.
 
-    >>> from pylann import Network, build
-    >>> net, x = Network([[[1.0]], [[2.0]]], [None, None], "tanh"), np.linspace(-3, 3, 601)
-    >>> found = error_propagation(build(net, x, tolerance=0.2), x)
-    >>> round(found.predicted, 4) == round(found.measured, 4)
-    True
+    Examples:
+        >>> import numpy as np, pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+        >>> x = np.linspace(-3, 3, 601)
+        >>> found = pylann.error_propagation(pylann.build(net, x, tolerance=0.2), x)
+        >>> round(found.predicted, 4) == round(found.measured, 4)
+        True
     """
     if not isinstance(lann, LANN):
         raise PylannError(f"expected a LANN, from pylann.build, not a {type(lann).__name__}")
@@ -88,7 +98,7 @@ def error_propagation(
         arriving = abs(weights) @ predicted[-1]
 
     def mean_error(by_output: np.ndarray) -> float:
-        return float((by_output / lann.units).sum() / np.isfinite(lann.units).sum())
+        return float((by_output / lann.error_scales).sum() / np.isfinite(lann.error_scales).sum())
 
     return ErrorPropagation(
         mean_error(arriving), mean_error(outputs), own, accumulated, tuple(predicted)

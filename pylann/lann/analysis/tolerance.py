@@ -28,21 +28,30 @@ _BLOCK_VALUES = 2**22
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ToleranceCurve:
-    """A build's progress, from `tolerance_curve`. Each array has one value for each of `steps`.
+    """The complexity C and the error along one build: the result of `tolerance_curve`.
+
+    Each array has one value for each of `steps`. The gain and the stable range are those of Hu et
+    al. (2020), Appendix A.2.
 
     Attributes:
         steps: the steps of the build that were measured, from 0.
-        complexity, breakpoints: exact, at each of them. C is NaN for a model that has none.
-        error, standard_error: the mean error on `rows` rows, and how far that is likely to be from
-            the mean on all rows. The standard error is 0 if those are all.
-        gain, gain_change: k = −E′ and a = E″ for each step, from the smoothed error.
+        complexity: C, exactly. It is NaN for a model that has none.
+        breakpoints: their number, exactly.
+        error: the mean error on `rows` rows.
+        standard_error: how far that is likely to be from the mean on all rows; 0 if those are all.
+        gain: k, by how much one step lowers the smoothed error.
+        gain_change: a, by how much the gain falls in one step.
         stable_range: the least and greatest tolerance between which k²/a is stable, or None.
-        rows, method, relative: how it was measured.
+        rows: how many rows the error was measured on.
+        method: how the pieces were placed, as for `build`.
+        relative: whether errors are in units of each output's spread.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
-    >>> round(pylann.tolerance_curve(net, np.linspace(-3, 3, 601)).complexity_at(0.1), 4)
-    1.0986
+    Examples:
+        >>> import numpy as np, pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+        >>> curve = pylann.tolerance_curve(net, np.linspace(-3, 3, 601))
+        >>> round(curve.complexity_at(0.1), 4)
+        1.0986
     """
 
     steps: np.ndarray
@@ -70,7 +79,7 @@ class ToleranceCurve:
 
     @property
     def stops(self) -> np.ndarray:
-        """Where in the arrays a build could stop: at no step that raises the error."""
+        """The indices at which a build could stop: those whose error is the least so far."""
         return np.flatnonzero(self.error == self.tolerance)
 
     @property
@@ -113,25 +122,27 @@ def tolerance_curve(
     rows: int | None = None,
     **options: Any,
 ) -> ToleranceCurve:
-    """C and the error at every tolerance down to `tolerance`, from one build.
+    """Measure the complexity C at every tolerance down to a given one, from one build.
 
     Args:
-        model, data: as for `build`. The pieces come from all of `data`.
+        model: anything that `build` takes.
+        data: anything that `build` takes. The pieces come from all of it.
         tolerance: where the curve ends, unless the pieces run out first. By default 0.025, or an
             80th of the outputs' spread if that is less.
-        rows: how many rows the error is measured on. By default one in 32, from 512 to 2,048,
-            or for a model that is no dense chain one batch in 16.
-            With `exhaustive`, all rows at every step, rather than at steps 3% apart.
+        rows: how many rows to measure the error on, at steps about 3% apart. By default one row in
+            32, from 512 to 2,048; for a model that is no dense chain, one batch in 16. With
+            `exhaustive`, all rows at every step.
         {options}
 
     Returns:
-        A `ToleranceCurve`, which also suggests a tolerance as in Appendix A.2 of Hu et al. (2020).
+        The curve, which also suggests a tolerance as in Appendix A.2 of Hu et al. (2020).
 
-    >>> from pylann import Network
-    >>> net = Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
-    >>> curve = tolerance_curve(net, np.linspace(-3, 3, 601), 0.1, exhaustive=True)
-    >>> curve.breakpoints, curve.error.round(2)
-    (array([0, 1, 2]), array([0.73, 0.39, 0.04]))
+    Examples:
+        >>> import numpy as np, pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+        >>> curve = pylann.tolerance_curve(net, np.linspace(-3, 3, 601), 0.1, exhaustive=True)
+        >>> curve.breakpoints, curve.error.round(2)
+        (array([0, 1, 2]), array([0.73, 0.39, 0.04]))
     """
     if tolerance is not None:
         tolerance = positive_number(tolerance, "the tolerance")
@@ -166,7 +177,7 @@ def tolerance_curve(
 
 
 def suggest_tolerance(*curves: ToleranceCurve) -> float:
-    """The greatest round tolerance at which all of the curves are stable.
+    """Choose one tolerance for several networks: the greatest round one at which all are stable.
 
     Args:
         curves: results of `tolerance_curve`, one for each network that is to be compared.
@@ -177,10 +188,12 @@ def suggest_tolerance(*curves: ToleranceCurve) -> float:
     Raises:
         PylannError: if there is none. The message says which curve is the cause.
 
-    >>> from pylann.experiments.moons import moons_network, two_moons
-    >>> curve = tolerance_curve(moons_network(), two_moons()[0])
-    >>> curve.stable_range[0] <= suggest_tolerance(curve) <= curve.stable_range[1]
-    True
+    Examples:
+        >>> import pylann
+        >>> from pylann.experiments.moons import moons_network, two_moons
+        >>> curve = pylann.tolerance_curve(moons_network(), two_moons()[0])
+        >>> curve.stable_range[0] <= pylann.suggest_tolerance(curve) <= curve.stable_range[1]
+        True
     """
     if len(curves) == 1 and isinstance(curves[0], list | tuple):
         curves = tuple(curves[0])
