@@ -1,5 +1,6 @@
 """A LANN described: site by site, as plain values for programs, and in lines for people."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from pylann.columns import listed
@@ -38,7 +39,6 @@ def by_layer(lann: "LANN") -> list[dict[str, Any]]:
 
 def to_dict(lann: "LANN") -> dict[str, Any]:
     """See `LANN.to_dict`."""
-    model, data = lann.model, lann.data
     facts = _attributes(lann, (*_MEASURES, *_SETTINGS)) | {
         "output": "a function" if callable(lann.output) else lann.output,
         "by_layer": by_layer(lann),
@@ -46,15 +46,13 @@ def to_dict(lann: "LANN") -> dict[str, Any]:
         "activations": [site.activation for site in lann.sites],
         **_attributes(lann.structure, ("inputs", "notes")),
     }
-    if not isinstance(model, Network):
-        return json_ready(facts | _attributes(model, ("columns", "data_notes")))
-    facts |= _attributes(model, _OF_A_CHAIN) | {
-        "columns": model.inputs.names,
-        "refit_weights": lann.refitted is not None,
-        "certificate": lann.certificate and vars(lann.certificate),
-        "data_notes": data.notes if data else (),
-        "looks_unscaled": bool(data and data.warning),
-    }
+    facts["columns"], facts["data_notes"] = _columns_and_notes(lann)
+    if isinstance(lann.model, Network):
+        facts |= _attributes(lann.model, _OF_A_CHAIN) | {
+            "refit_weights": lann.refitted is not None,
+            "certificate": lann.certificate and vars(lann.certificate),
+            "looks_unscaled": bool(lann.data and lann.data.warning),
+        }
     return json_ready(facts)
 
 
@@ -72,7 +70,8 @@ def one_line(lann: "LANN") -> str:
         f"{'network' if isinstance(lann.model, Network) else 'model'}={lann.model}",
         lann.left_exact and f"left exact: {'; '.join(lann.left_exact)}",
         *lann.structure.notes,
-        *((*lann.data.notes, lann.data.warning) if lann.data else ()),
+        *_columns_and_notes(lann)[1],
+        lann.data and lann.data.warning,
     ]
     return f"LANN({', '.join(str(part) for part in parts if part)})"
 
@@ -120,16 +119,24 @@ def kink_lines(lann: "LANN") -> list[tuple[str, str]]:
 
 def data_lines(lann: "LANN") -> list[tuple[str, str]]:
     """The rows and columns that were read, and what else their file holds."""
-    facts = to_dict(lann)
-    read, width = f"{lann.rows:,} rows", facts.get("widths", [facts["inputs"]])[0]
-    if facts["columns"] or width:
-        read += f" of {listed(facts['columns']) if facts['columns'] else f'{width} input(s)'}"
-    return [("data", text) for text in [read, *facts["data_notes"]]]
+    model, read = lann.model, f"{lann.rows:,} rows"
+    columns, notes = _columns_and_notes(lann)
+    if columns:
+        read += f" of {listed(columns)}"
+    elif width := model.widths[0] if isinstance(model, Network) else model.structure.inputs:
+        read += f" of {width} input(s)"
+    return [("data", text) for text in [read, *notes]]
 
 
 def model_outline(lann: "LANN") -> str:
     """Such as "2-32-2 tanh", or "LeNet with 4 site(s) of tanh"."""
     return " ".join(outline(lann.model)) if isinstance(lann.model, Network) else repr(lann.model)
+
+
+def _columns_and_notes(lann: "LANN") -> tuple[Sequence[str] | None, Sequence[str]]:
+    if isinstance(lann.model, Network):
+        return lann.model.inputs.names, lann.data.notes if lann.data else ()
+    return lann.model.columns, lann.model.data_notes
 
 
 def _attributes(owner: object, names: tuple[str, ...]) -> dict[str, Any]:

@@ -59,6 +59,7 @@ class GeneralModel:
                 f"this LANN holds no weights: give it the {self.name} that it was built on, as in "
                 "pylann.load(path, model)"
             )
+        # Hashed at every use: an edit through `.data` or NumPy leaves no cheaper trace.
         is_same = fingerprint(module) == self.fingerprint
         if not is_same or not responds_with(module, self.call, self.response):
             raise PylannError(

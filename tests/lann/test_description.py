@@ -1,4 +1,4 @@
-"""`by_layer` and `to_dict`."""
+"""`by_layer`, `to_dict` and the lines of the report."""
 
 import json
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import pylann
+from pylann.lann.description import data_lines
 from tests.lann.handmade import lann_of
 from tests.networks import random_network, random_rows
 
@@ -65,3 +66,8 @@ def test_a_dict_goes_through_strict_json_unchanged():
     assert json.loads(json.dumps(facts, allow_nan=False)) == facts
     assert (facts["pieces"], facts["certificate"]["bound"]) == ([[2, 3]], [None])
     assert facts["complexity"] == facts["by_layer"][0]["complexity"] == pytest.approx(log(4))
+
+
+def test_the_lines_on_the_data_need_no_description_of_the_pieces():
+    lann = pylann.build(random_network((2, 4, 1)), random_rows(1200, 2), max_pieces=2)
+    assert data_lines(replace(lann, pieces=None)) == [("data", "1,200 rows of 2 input(s)")]

@@ -126,6 +126,19 @@ class Caller:
         later = [f"part {n}" for n in range(1 if is_nested else len(args), len(batch))]
         return (self.left_out(batch[0]) if is_nested else []) + later
 
+    def advice(self, batch: Any) -> str:
+        """What to do about a batch that the model fails on."""
+        given = self._arguments(batch)[1]
+        if given and "decoder_input_ids" in self.unset and "decoder_input_ids" not in given:
+            return (
+                "add decoder_input_ids to the data, since pylann passes no labels. A Hugging Face "
+                "model makes them with model.prepare_decoder_input_ids_from_labels(labels)"
+            )
+        return (
+            "pass batches as it takes them, or give the shape of one row as input_shape= "
+            "(--input-shape)"
+        )
+
     def _require_plain_labels(self, batch: Any) -> None:
         """A tuple's parts beyond the required arguments are labels, unless one may be a mask."""
         count = max(1, len(self.required))

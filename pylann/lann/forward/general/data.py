@@ -11,6 +11,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.data import DataLoader, Dataset, default_collate
 
+from pylann.columns import listed
 from pylann.data.rows import Rows, open_data, sample_indices
 from pylann.data.streams import is_lazy_array, is_stream, items_of
 from pylann.errors import PylannError
@@ -28,8 +29,10 @@ class Columns:
 
     is_for_a_module = True
 
-    def __init__(self, parts: Any, order: np.ndarray | None = None) -> None:
-        self.parts, self.size, self._order = parts, 1, order
+    def __init__(
+        self, parts: Any, order: np.ndarray | None = None, notes: tuple[str, ...] = ()
+    ) -> None:
+        self.parts, self.size, self._order, self.notes = parts, 1, order, notes
         lengths = {len(part) for part in tree_leaves(parts)}
         if len(lengths) != 1 or not (rows := lengths.pop()):
             raise PylannError("the data has no rows, or its parts differ in their number of rows")
@@ -146,7 +149,7 @@ def open_data_for(
 
 def arrays_called(
     path: Any, required: Sequence[str], optional: Sequence[str] = ()
-) -> dict[str, np.ndarray] | None:
+) -> Columns | None:
     """The arrays of an .npz file, if it has several of a model's arguments and all it requires."""
     if not os.fspath(path).lower().endswith(".npz"):
         return None
@@ -157,11 +160,13 @@ def arrays_called(
         arguments = [*required, *(name for name in optional if name in archive)]
         if len(arguments) < 2 or not set(arguments) <= set(archive):
             return None
+        others = [name for name in archive if name not in arguments]
     found = {}
     for name in arguments:
         with open_data(DataFile(os.fspath(path), name), ANY_WIDTH, None, 0) as rows:
             found[name] = np.array(rows.source)
-    return found
+    notes = (f"arrays left out, as no input of the model: {listed(others)}",) if others else ()
+    return Columns(found, notes=notes)
 
 
 def _batches_of(data: Any) -> Iterator[Any]:

@@ -79,7 +79,7 @@ class ModuleOnData:
             curves=self.traced.curves,
             input_shape=self._shape and list(self._shape),
             columns=rows.columns,
-            data_notes=rows.notes,
+            data_notes=rows.notes or getattr(self.data, "notes", ()),
             module=self.module,
         )
 
@@ -134,10 +134,8 @@ class ModuleOnData:
                     failures.append(" ".join(str(failure).split())[:200] or type(failure).__name__)
                     continue
                 return caller, call, chosen_output(result, tried, self.output)
-        raise CannotCall(
-            f"could not run the model on the data ({failures[1]}): pass batches as it takes them, "
-            "or give the shape of one row as input_shape= (--input-shape)"
-        )
+        advice = Caller.of(self.module).advice(batch)
+        raise CannotCall(f"could not run the model on the data ({failures[1]}): {advice}")
 
     def _require_separate_rows(self) -> None:
         """Where pylann cuts the batches, its cuts must not matter."""

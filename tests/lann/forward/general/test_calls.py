@@ -198,15 +198,36 @@ def test_an_npz_file_gives_optional_arguments_too():
     assert gap(lann, model, lambda m: m(ROWS, ROWS.flip(0))) == pytest.approx(lann.error, 1e-3)
 
 
+def test_the_arrays_of_an_npz_file_that_are_no_arguments_are_shown_as_left_out():
+    np.savez("rows.npz", x=ROWS, shift=ROWS, labels=ROWS[:, 0], mean=ROWS[0])
+    lann = pylann.build(Skip(), "rows.npz", tolerance=0.02)
+    note = "arrays left out, as no input of the model: labels, mean"
+    assert lann.to_dict()["data_notes"] == [note]
+    assert note in repr(lann)
+
+
+def test_a_model_that_makes_its_decoders_input_from_labels_is_asked_for_that_input():
+    transformers = pytest.importorskip("transformers")
+    sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    config = transformers.T5Config(vocab_size=30, decoder_start_token_id=0, **sizes)
+    model = transformers.T5ForConditionalGeneration(config)
+    data = {"input_ids": TOKENS, "labels": TOKENS}
+    with pytest.raises(UnsupportedModel, match="add decoder_input_ids to the data"):
+        pylann.build(model, data, max_pieces=2)
+    data["decoder_input_ids"] = model.prepare_decoder_input_ids_from_labels(TOKENS)
+    assert len(pylann.build(model, data, max_pieces=2).sites) == 2
+
+
 def test_the_command_measures_an_export_for_sequences_of_any_length():
     model, names = Tagger().eval(), ["input_ids", "attention_mask"]
     axes = {name: {0: "rows", 1: "length"} for name in names}
     torch.onnx.export(
         model, (TOKENS, MASK), "m.onnx", input_names=names, dynamic_axes=axes, dynamo=False
     )
-    np.savez("text.npz", input_ids=TOKENS, attention_mask=MASK)
+    np.savez("text.npz", input_ids=TOKENS, attention_mask=MASK, labels=MASK[:, 0])
     run = CliRunner().invoke(main, "measure m.onnx text.npz --tolerance 0.03 --save m.lann")
     assert run.exit_code == 0, run.output
+    assert "no input of the model: labels" in run.stdout
     live = pylann.build(model, (TOKENS, MASK), tolerance=0.03)
     assert pylann.load("m.lann").error == pytest.approx(live.error, 0.02)
 
