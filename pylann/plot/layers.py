@@ -9,12 +9,13 @@ import numpy as np
 from pylann.data.rows import open_rows, sample_indices
 from pylann.errors import PylannError, whole_number
 from pylann.lann.analysis.ablation import Ablation
+from pylann.lann.analysis.bootstrap import Bootstrap
 from pylann.lann.analysis.propagation import ErrorPropagation
 from pylann.lann.refine.density import kde
 from pylann.lann.result import LANN
 from pylann.network import Network
 from pylann.plot.canvas import axes_or_new, label_plainly, require_result
-from pylann.plot.series import MARKERS, by_label, draw_seeds, styled
+from pylann.plot.series import MARKERS, by_label, draw_seeds, lann_of, styled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,8 +80,8 @@ def pieces(
     a band of one standard deviation to each side.
 
     Args:
-        lann: what `pylann.build` returns, a list of those for several seeds, or a dict from labels
-            to either.
+        lann: what `pylann.build` or `pylann.bootstrap` returns, a list of those for several seeds,
+            or a dict from labels to either.
         scale: how many neurons make a bar as wide as its layer; by default those of the widest.
         ax: matplotlib axes to draw on; by default those of a new figure.
         style: keywords for matplotlib's `barh`, or with lines for its `plot`.
@@ -91,13 +92,11 @@ def pieces(
         >>> pylann.plot.pieces(pylann.build(net, [-1, 1])).get_title()
         '2 breakpoints'
     """
-    groups = by_label(lann)
+    groups = {label: list(map(lann_of, seeds)) for label, seeds in by_label(lann).items()}
     lanns = list(chain(*groups.values()))
-    for each in lanns:
-        require_result(each, LANN, "build")
     ax = axes_or_new(ax)
-    if isinstance(lann, LANN):
-        _draw_bars(ax, lann, scale if scale is None else whole_number(scale, "scale", 1), style)
+    if isinstance(lann, LANN | Bootstrap):
+        _draw_bars(ax, lanns[0], scale if scale is None else whole_number(scale, "scale", 1), style)
     elif scale is not None:
         raise PylannError("scale is for the bars of one LANN, and several are drawn as lines")
     else:

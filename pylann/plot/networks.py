@@ -9,9 +9,16 @@ import numpy as np
 from pylann.lann.analysis.bootstrap import Bootstrap
 from pylann.lann.analysis.tolerance import ToleranceCurve
 from pylann.lann.result import LANN
-from pylann.plot.canvas import as_text, axes_or_new, label_plainly, panels, require_result
+from pylann.plot.canvas import as_text, axes_or_new, label_plainly, panels
 from pylann.plot.curves import tolerance_curve
-from pylann.plot.series import by_label, mean_and_deviation, plus_minus, require_alike, styled
+from pylann.plot.series import (
+    by_label,
+    lann_of,
+    mean_and_deviation,
+    plus_minus,
+    require_alike,
+    styled,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,10 +50,8 @@ def comparison(results: Any, *, ax: "Axes | None" = None, **style: Any) -> "Axes
         'complexity C (mean ± s.d. of 2 seeds)'
     """
     groups = by_label(results)
-    lanns = {label: [getattr(r, "lann", r) for r in seeds] for label, seeds in groups.items()}
+    lanns = {label: list(map(lann_of, seeds)) for label, seeds in groups.items()}
     every = list(chain(*lanns.values()))
-    for lann in every:
-        require_result(lann, LANN, "build")
     require_alike(every, ["method", "tolerance", "relative", "share"], "the results")
     if not any(callable(lann.output) for lann in every):  # Each model may need its own function.
         require_alike(every, ["output"], "the results")
@@ -83,8 +88,7 @@ def comparison_figure(
     results: Mapping[str, Sequence[Any]], curves: Mapping[str, Sequence[ToleranceCurve | None]]
 ) -> "Figure":
     """`comparison` at a page's width, and beside it whether the order holds at other tolerances."""
-    first = next(chain(*results.values()))
-    lann: LANN = getattr(first, "lann", first)
+    lann = lann_of(next(chain(*results.values())))
     bends = any(curve and len(curve.steps) > 1 for curve in chain(*curves.values()))
     has_curves = bends and len(results) <= _COLOURS
     longest = max(map(len, results))

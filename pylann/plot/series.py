@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pylann.errors import PylannError
-from pylann.plot.canvas import as_text
+from pylann.lann.analysis.bootstrap import Bootstrap
+from pylann.lann.result import LANN
+from pylann.plot.canvas import as_text, require_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,6 +28,13 @@ def by_label(results: Any, label: str | None = None) -> dict[Any, list[Any]]:
     if not groups or not all(groups.values()):
         raise PylannError("there is nothing to draw: give one result at least, under each label")
     return groups
+
+
+def lann_of(result: Any) -> LANN:
+    """The LANN in what `pylann.build` or `pylann.bootstrap` returns."""
+    lann = result.lann if isinstance(result, Bootstrap) else result
+    require_result(lann, LANN, "build")
+    return lann
 
 
 def require_alike(results: Sequence[Any], names: Sequence[str], what: str) -> None:

@@ -76,6 +76,12 @@ def test_pieces_are_compared_layer_by_layer(ax):
     assert band_at(ax, 0) == [1, 3]
 
 
+def test_pieces_are_drawn_from_a_bootstrap_too(ax):
+    seeds = [pylann.Bootstrap(lann(k, 5), np.zeros(2)) for k in (1, 3)]
+    assert plot.pieces(seeds, ax=ax).lines[0].get_ydata().tolist() == [2, 5]
+    assert plot.pieces(seeds[1], ax=ax).get_title() == "6 breakpoints"
+
+
 def test_a_comparison_has_a_bar_of_one_deviation(ax):
     plot.comparison({"$a$": [lann(2), lann(4), lann(8)], "b": lann(3)}, ax=ax)
     bar = ax.containers[0].lines[2][0].get_segments()[0]
