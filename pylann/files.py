@@ -27,10 +27,11 @@ EXPORT_NOTE = "A LANN, exported by pylann."
 # How each kind of result begins.
 LANN_FILE = rb"PK.{28}header\.npy.*" + "pylann-lann".encode("utf-32-le")
 ONNX_EXPORT = rb"\x08.\x12\x06pylann.{,64}" + re.escape(EXPORT_NOTE.encode())
-TABLE = (
-    rb"model,network,complexity,|layer,neuron,piece,|architecture,function,(name,)?repeat,"
-    rb"|name,inputs,c1,c2,total,|group,network,seeds,"
-)
+MODELS_CSV = rb"model,network,complexity,"
+SEEDS_CSV = rb"group,network,seeds,"
+FUNCTIONS_CSV = rb"name,inputs,c1,c2,total,"
+RUNS_CSV = rb"architecture,function,(name,)?repeat,"
+PIECES_CSV = rb"layer,neuron,piece,"
 PIECES_JSON = rb'\{"format": "pylann-pieces"'
 PICTURE = rb"\x89PNG|\xff\xd8\xff|%PDF-|<\?xml.*<svg"
 

@@ -10,10 +10,11 @@ from pylann.boolean.circuits.circuit import Function
 from pylann.boolean.files import FORMATS, GENE_NETWORKS, UNKNOWN, format_of
 from pylann.boolean.measure import biases
 from pylann.boolean.sampling import SAMPLES
+from pylann.cli.destinations import Destinations
 from pylann.cli.options import backend_option, json_option, threads_option
-from pylann.cli.output import check_destinations, print_json, print_table
+from pylann.cli.output import print_json, print_table
 from pylann.columns import listed
-from pylann.files import write_csv
+from pylann.files import FUNCTIONS_CSV, write_csv
 from pylann.progress import progress_bar
 
 Result = dict[str, Any]
@@ -84,7 +85,7 @@ def command(
     .cnet). For each output, C1 is the chance that flipping one input flips it, C2 is the same for
     two inputs, and the complexity is their sum.
     """
-    check_destinations([csv], [file], ".csv")
+    Destinations([file]).add(csv, FUNCTIONS_CSV)
     further = sorted(set(distances) - {1, 2})
     named = ",".join(outputs)
     functions = boolean.read_each(

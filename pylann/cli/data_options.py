@@ -1,7 +1,6 @@
 """The options that say where a command's rows of data come from."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import click
 import numpy as np
 
+from pylann.cli.options import bounds_list, list_option, number_list, option_group
 from pylann.data.box import sample_box
 from pylann.data.files import DataFile
 from pylann.data.rows import Rows, open_data
@@ -18,36 +18,8 @@ from pylann.inputs import long_axes
 _BOX_ROWS = 10_000
 
 
-def comma_list(context: click.Context, option: click.Parameter, given: Any) -> list[str]:
-    """The items of an option that may be repeated. Commas in brackets do not separate."""
-    items = (item.strip() for text in given for item in re.split(r",(?![^(]*\))", text))
-    return [item for item in items if item]
-
-
-def number_list(context: click.Context, option: click.Parameter, given: Any) -> np.ndarray | None:
-    """The items as numbers."""
-    items = comma_list(context, option, given)
-    numbers = np.array([click.FLOAT(item, option, context) for item in items])
-    if not np.isfinite(numbers).all() or (option.name == "divide" and not numbers.all()):
-        raise click.BadParameter("the numbers must be finite, and no divisor may be 0")
-    return numbers if items else None
-
-
-def bounds_list(context: click.Context, option: click.Parameter, given: Any) -> np.ndarray | None:
-    """One row of (low, high) for each LOW:HIGH."""
-    ranges = [item.split(":") for item in comma_list(context, option, given)]
-    if any(len(ends) != 2 for ends in ranges):
-        raise click.BadParameter("give LOW:HIGH for each input, as in 0:2,-1:1, or one for all")
-    bounds = [[click.FLOAT(end, option, context) for end in ends] for ends in ranges]
-    return np.array(bounds) if bounds else None
-
-
-def list_option(*names: str, metavar: str, help: str, parse: Any = comma_list) -> Any:
-    """An option whose items are separated by commas, or given one at a time."""
-    return click.option(*names, multiple=True, callback=parse, metavar=metavar, help=help)
-
-
-_OPTIONS = [
+# An option for each field of `DataSource` but its path.
+data_options = option_group(
     list_option(
         "--box",
         metavar="LOW:HIGH,...",
@@ -108,14 +80,7 @@ _OPTIONS = [
         metavar="KEY",
         help="The array of held-out data, in the .npz file of --held-out or else of DATA.",
     ),
-]
-
-
-def data_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add an option for each field of `DataSource` but its path."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 @dataclass(frozen=True)

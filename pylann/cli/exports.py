@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,21 @@ from typing import Any
 import click
 import numpy as np
 
-from pylann.cli.data_options import bounds_list, list_option
+from pylann.cli.destinations import ModelDestinations
+from pylann.cli.options import bounds_list, list_option, option_group
 from pylann.data.rows import Rows
 from pylann.errors import PylannError, import_extra
-from pylann.files import EXPORT_NOTE, atomic_write
+from pylann.files import EXPORT_NOTE, ONNX_EXPORT, PIECES_CSV, PIECES_JSON, atomic_write
 from pylann.inputs import rounded
 from pylann.lann.general import GeneralModel
 from pylann.lann.result import LANN
 from pylann.network import row_chunks
 
-_SUFFIXES = (".onnx", ".csv")
+_RESULTS = {".onnx": ONNX_EXPORT, ".csv": PIECES_CSV, ".json": PIECES_JSON}
+_IN_A_FOLDER = (".onnx", ".csv")
 
-_OPTIONS = [
+# The options that `Exports.planned` takes.
+export_options = option_group(
     click.option(
         "--export",
         multiple=True,
@@ -46,14 +49,7 @@ _OPTIONS = [
         is_flag=True,
         help="End the export before the model's head, such as its softmax.",
     ),
-]
-
-
-def export_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options that `Exports.planned` takes."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 @dataclass(frozen=True)
@@ -66,17 +62,15 @@ class Exports:
     head: bool
 
     @classmethod
-    def planned(
-        cls, options: dict[str, Any], several: bool, paths_for: Callable[[str, str], dict[str, str]]
-    ) -> "Exports":
-        """Take the options out of `options`. `paths_for(target, suffix)` maps models to files."""
+    def planned(cls, options: dict[str, Any], destinations: ModelDestinations) -> "Exports":
+        """Take the options out of `options`, and reserve the files."""
         bounds, dtype = options.pop("export_bounds"), options.pop("export_dtype")
         no_head = options.pop("export_no_head")
         files = [
             (model, suffix, path)
             for target in options.pop("export")
-            for suffix in _suffixes(target, several)
-            for model, path in paths_for(target, suffix).items()
+            for suffix in _suffixes(target, destinations.several)
+            for model, path in destinations.add_for_each(target, suffix, _RESULTS[suffix]).items()
         ]
         if any(suffix == ".onnx" for _, suffix, _ in files):
             import_extra("onnx", "onnx", "writing an ONNX file")
@@ -145,11 +139,11 @@ def _report_rows_outside(inside: int, rows: int, path: str) -> None:
 
 def _suffixes(target: str, several: bool) -> Sequence[str]:
     suffix = Path(target).suffix.lower()
-    if os.path.isdir(target) or (several and suffix not in (*_SUFFIXES, ".json")):
-        return _SUFFIXES
+    if os.path.isdir(target) or (several and suffix not in _RESULTS):
+        return _IN_A_FOLDER
     if several:
         raise click.UsageError("with several models, --export takes a folder")
-    if suffix not in (*_SUFFIXES, ".json"):
+    if suffix not in _RESULTS:
         raise click.UsageError(
             f"--export takes a .onnx, .csv or .json file, or a folder that exists, not {target}"
         )

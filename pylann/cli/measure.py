@@ -1,40 +1,29 @@
 """`pylann measure`."""
 
-import math
 import os
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from collections.abc import Sequence
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 import click
 
-from pylann.cli.data_options import DataSource, data_options, list_option
+from pylann.cli.data_options import DataSource, data_options
+from pylann.cli.destinations import ModelDestinations
 from pylann.cli.exports import Exports, export_options
-from pylann.cli.options import backend_option, json_option, threads_option
-from pylann.cli.output import check_destinations
+from pylann.cli.measuring import Measuring, Picture
+from pylann.cli.options import backend_option, json_option, list_option, threads_option
 from pylann.cli.proof_options import Proof, proof_options
-from pylann.cli.report import Measured, print_results, write_results
-from pylann.cli.seeds import names_a_seed, seed_groups, short_names
+from pylann.cli.report import print_results, write_results
+from pylann.cli.seeds import names_a_seed, seed_groups
 from pylann.cli.summary import Groups, draw_summary, grouped, print_summary, write_summary
-from pylann.data.rows import Rows
-from pylann.errors import PylannError, UnsupportedModel, import_extra
-from pylann.files import printable
-from pylann.inputs import ANY_WIDTH
-from pylann.lann.analysis.bootstrap import MOST_RESAMPLES, bootstrap
-from pylann.lann.build import build
-from pylann.lann.forward.opening import as_module, may_be_general
+from pylann.errors import PylannError
+from pylann.files import LANN_FILE, MODELS_CSV, PICTURE, SEEDS_CSV, printable
+from pylann.lann.analysis.bootstrap import MOST_RESAMPLES
 from pylann.lann.options import METHODS, SHARES, Options
-from pylann.lann.result import LANN
-from pylann.models.dispatch import MODEL_SUFFIXES, read_model, runnable_model
-from pylann.models.source import Source
+from pylann.models.dispatch import MODEL_SUFFIXES
 from pylann.models.torch.state_dicts import natural_order
-from pylann.network import Network
 from pylann.plot.canvas import is_picture, picture_format, save_figure
-from pylann.plot.summary import curve_through, overview
-from pylann.progress import progress_bar
 
 _DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
 
@@ -158,6 +147,7 @@ def command(
     plot: str | None,
     csv_path: str | None,
     summary: str | None,
+    resamples: int | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -172,25 +162,21 @@ def command(
     """
     given, data = (paths, None) if options["box"] is not None else _split_off_data(paths)
     source = DataSource(data, **{f.name: options.pop(f.name) for f in fields(DataSource)[1:]})
-    proof = Proof.planned(options, source.box)
+    proof = Proof.planned(options, source.box, resamples)
     models = [model for path in given for model in _model_files(path)]
     several = len(given) > 1 or os.path.isdir(given[0])
-    taken = [*models, data, source.held_out]
-    saves = output_paths(save, models, several, ".npz", taken)
-    taken += saves.values()
-    compared = plot if several and plot and is_picture(plot) and not os.path.isdir(plot) else None
-    for path, kind in ((csv_path, ".csv"), (summary, ".csv"), (compared, ".png")):
-        check_destinations([path], taken, kind)
-        taken.append(path)
-    plots = output_paths(None if compared else plot, models, several, ".png", taken)
-    for path in [compared] if compared else plots.values():
+    destinations = ModelDestinations(models, several, [data, source.held_out])
+    saves = destinations.add_for_each(save, ".npz", LANN_FILE)
+    destinations.add(csv_path, MODELS_CSV)
+    destinations.add(summary, SEEDS_CSV)
+    comparison = plot if several and plot and is_picture(plot) and not os.path.isdir(plot) else None
+    destinations.add(comparison, PICTURE)
+    plots = destinations.add_for_each(None if comparison else plot, ".png", PICTURE)
+    for path in [comparison] if comparison else plots.values():
         picture_format(path)
-    taken += plots.values()
-    if summary or compared:
+    if summary or comparison:
         seed_groups(models)  # What is ambiguous in the names should not wait for the builds.
-    exports = Exports.planned(
-        options, several, lambda to, suffix: output_paths(to, models, several, suffix, taken)
-    )
+    exports = Exports.planned(options, destinations)
     options |= {
         "activation": activation or None,
         "layers": layers or None,
@@ -198,18 +184,14 @@ def command(
     }
     options["memory"] *= 2**20
 
-    results, failures = [], []
-    picture = "curve" if compared else "overview" if plots else None
-    for result in _measure_each(models, source, architecture, options, proof, exports, picture):
-        if isinstance(result, Measured):
-            results.append(result)
-        else:
-            failures.append(result)
+    picture: Picture = "curve" if comparison else "overview" if plots else None
+    measuring = Measuring(source, architecture, options, resamples, proof, exports, picture)
+    results, failures = measuring.run(models)
     groups: Groups = {}
     try:
         results, groups = grouped(results, seed_groups(models))
     except PylannError as error:
-        if summary or compared:
+        if summary or comparison:
             failures.append(str(error))
         elif any(map(names_a_seed, models)):
             warnings.warn(f"the seeds are not summed up, since {error}", stacklevel=1)
@@ -221,8 +203,8 @@ def command(
         print_summary(groups)
     if summary and groups:
         write_summary(summary, groups)
-    if compared and groups:
-        draw_summary(compared, groups)
+    if comparison and groups:
+        draw_summary(comparison, groups)
     for result in results:
         if saves:
             result.lann.save(saves[result.model])
@@ -253,129 +235,3 @@ def _model_files(path: str) -> list[str]:
     if not names:
         raise PylannError(f"{path} has no file that ends in {', '.join(MODEL_SUFFIXES)}")
     return [os.path.join(path, name) for name in sorted(names, key=natural_order)]
-
-
-def output_paths(
-    target: str | None, models: Sequence[str], several: bool, suffix: str, inputs: Sequence[Any]
-) -> dict[str, str]:
-    """Where each model's output goes: `target`, or a file in that folder. Checked before work."""
-    if target is None:
-        return {}
-    paths = dict.fromkeys(models, target)
-    if several or (suffix and os.path.isdir(target)):
-        os.makedirs(target, exist_ok=True)
-        names = [Path(model).stem for model in models]
-        if len(set(names)) < len(names):  # Such as a/seed0.pt and b/seed0.pt.
-            names = [name.replace("/", "-") for name in short_names(models)]
-        paths = {m: os.path.join(target, n + suffix) for m, n in zip(models, names, strict=True)}
-    check_destinations(paths.values(), inputs, suffix or ".csv")
-    return paths
-
-
-def _measure_each(
-    models: Sequence[str],
-    source: DataSource,
-    architecture: str | None,
-    options: dict[str, Any],
-    proof: Proof | None,
-    exports: Exports,
-    picture: str | None,
-) -> Iterator[Measured | str]:
-    """Each model's result, or why it has none. Models with the same inputs share their data."""
-    opened: dict[Any, Any] = {}
-    options = dict(options)
-    resamples = options.pop("resamples")
-    if proof:  # It ends with a joint fit, and takes only the models that such a fit takes.
-        options["method"] = "joint"
-    reading = Options(**{name: value for name, value in options.items() if name != "tolerance"})
-    kernels = {name: options[name] for name in ("backend", "threads")}
-    with ExitStack() as files, progress_bar("Measuring", len(models), "models", None) as advance:
-        for model in models:
-            try:
-                read = _read(model, architecture, reading)
-                if (key := _takes(read, options["input_shape"])) not in opened:
-                    opened[key] = files.enter_context(_open(source, key, options["memory"]))
-                rows, held_out = opened[key]
-                resampled = resamples and bootstrap(read, rows, resamples=resamples, **options)
-                if resampled:
-                    lann = resampled.lann
-                else:
-                    lann = proof.build(read, options) if proof else build(read, rows, **options)
-                error_on_held_out = held_out and _held_out_error(lann, held_out, kernels)
-                figure = curve = None
-                if picture == "overview":
-                    figure = overview(lann, rows, title=Path(model).name, **options)
-                elif picture == "curve" and lann.tolerance and lann.method != "joint":
-                    curve = curve_through(lann, rows, options)
-                inside: float = lann.rows
-                if isinstance(lann.model, Network):
-                    # A proof's LANN has rows of its own in the same box.
-                    inside *= exports.rows_in_bounds(rows.fitted_to(lann.model)) / len(rows)
-                notes = getattr(held_out, "notes", ())
-                yield Measured(
-                    model, lann, error_on_held_out, notes, round(inside), resampled, figure, curve
-                )
-            except PylannError as error:
-                message = str(error)
-                named = len(models) == 1 or message.startswith(model)
-                yield message if named else f"{model}: {message}"
-            if len(models) > 1:
-                advance(1)
-
-
-def _read(model: str, architecture: str | None, options: Options) -> Any:
-    """A dense chain's `Source`, or else a torch module."""
-    try:
-        if architecture:
-            import_extra("torch", "torch", "--architecture")
-            from pylann.models.torch.architecture import with_weights
-
-            return with_weights(architecture, model)
-        if options.output not in (None, "centered"):
-            return as_module(model, options)
-        try:
-            return read_model(model, **options.reading)
-        except UnsupportedModel as error:
-            if not may_be_general(error, options) or (module := runnable_model(model)) is None:
-                raise
-            return module
-    except OSError as error:  # Such as a checkpoint that training has removed meanwhile.
-        raise PylannError(f"{model}: {error.strerror}") from error
-
-
-def _takes(read: Any, input_shape: Sequence[int] | None) -> tuple[int, Any, Any]:
-    """The width of a row, the names of its columns, and those of a module's inputs."""
-    if isinstance(read, Source):
-        return *read.takes(None), ()
-    from pylann.lann.forward.general.calls import Caller
-
-    caller = Caller.of(read)
-    shapes = [input_shape] if input_shape else caller.sizes or [[ANY_WIDTH]]
-    widths = [math.prod(size or ANY_WIDTH for size in shape) for shape in shapes]
-    columns = caller.columns and tuple(caller.columns)
-    return sum(widths) if all(widths) else ANY_WIDTH, columns, caller.inputs
-
-
-def _open(source: DataSource, takes: tuple[int, Any, Any], memory: int) -> Any:
-    """The data and the held-out data: rows, or an array for each of a module's arguments."""
-    inputs, names, arguments = takes
-    if arguments and source.path and not source.key:
-        from pylann.lann.forward.general.data import arrays_called
-
-        if arrays := arrays_called(source.path, *arguments):
-            if source.pixels or source.subtract is not None or source.divide is not None:
-                raise PylannError("data with several arrays cannot be rescaled: save it scaled")
-            held_out = source.held_out and arrays_called(source.held_out, list(arrays))
-            if not held_out and (source.held_out or source.held_out_key):
-                raise PylannError(f"--held-out needs an .npz file with {', '.join(arrays)}")
-            return nullcontext((arrays, held_out or None))
-    if source.box is not None and inputs == ANY_WIDTH:
-        inputs = len(source.box)
-    return source.open(inputs, names, memory)
-
-
-def _held_out_error(lann: LANN, rows: Rows, kernels: dict[str, Any]) -> float:
-    try:
-        return lann.error_on(rows, **kernels)
-    except PylannError as error:
-        raise PylannError(f"in the held-out rows, {error}") from error

@@ -1,6 +1,5 @@
 """The options of `pylann measure` that build to a proved error."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import click
 import numpy as np
 from click.core import ParameterSource
 
-from pylann.cli.data_options import list_option, number_list
+from pylann.cli.options import list_option, number_list, option_group
 from pylann.lann.result import LANN
 
 _PASSED_ON = ("relative", "refit_weights", "threads", "activation", "layers", "input_shape")
@@ -18,19 +17,17 @@ _OF_MEAN_ERRORS = (
 )
 
 
-def proof_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options that `Proof.planned` takes."""
-    boxes = click.option(
-        "--max-boxes", type=int, help="The most parts that a proof may cut the box into."
-    )
-    error = list_option(
+# The options that `Proof.planned` takes.
+proof_options = option_group(
+    list_option(
         "--max-error",
         metavar="NUMBER,...",
         help="Build until the error is proved to stay below this on all of --box: a number for "
         "each output, or one for all.",
         parse=number_list,
-    )
-    return error(boxes(command))
+    ),
+    click.option("--max-boxes", type=int, help="How many parts of the box a proof may bound."),
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,9 @@ class Proof:
     max_boxes: int | None
 
     @classmethod
-    def planned(cls, options: dict[str, Any], box: np.ndarray | None) -> "Proof | None":
+    def planned(
+        cls, options: dict[str, Any], box: np.ndarray | None, resamples: int | None
+    ) -> "Proof | None":
         """Take the options out of `options`. It is None if no proof is asked for."""
         max_error, max_boxes = options.pop("max_error"), options.pop("max_boxes")
         if max_error is None:
@@ -54,8 +53,9 @@ class Proof:
         for name in _OF_MEAN_ERRORS:
             if click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT:
                 raise click.UsageError(f"--{name.replace('_', '-')} does not go with --max-error")
-        if options["resamples"]:
+        if resamples:
             raise click.UsageError("--bootstrap does not go with --max-error, which needs no rows")
+        options["method"] = "joint"  # A proof ends with a joint fit, and takes only its models.
         return cls(box, max_error, max_boxes)
 
     def build(self, model: Any, options: dict[str, Any]) -> LANN:

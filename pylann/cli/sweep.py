@@ -13,10 +13,11 @@ from pylann.boolean.sweeps.driver import as_tables
 from pylann.boolean.sweeps.result import spread
 from pylann.cli.boolean import unknown_option
 from pylann.cli.cluster import executor_at, scheduler_option
+from pylann.cli.destinations import Destinations
 from pylann.cli.options import backend_option, json_option, threads_option
-from pylann.cli.output import check_destinations, check_paths, print_json, print_table
+from pylann.cli.output import print_json, print_table
 from pylann.errors import PylannError
-from pylann.files import JOURNAL_ENDINGS
+from pylann.files import JOURNAL_ENDINGS, PICTURE, RUNS_CSV
 from pylann.plot.canvas import panels, picture_format, save_figure
 
 _FILE = click.Path(dir_okay=False)
@@ -127,12 +128,13 @@ def command(
     """
     if bool(files) + bool(symmetric) + bool(quasi_random) != 1:
         raise click.UsageError("give one of FILES, --symmetric N and --quasi-random N")
-    kept = []
+    destinations = Destinations(files)
     if (store := options["store"]) is not None:  # It checks its own content as it opens.
-        kept = [store, *(os.path.realpath(store) + ending for ending in JOURNAL_ENDINGS)]
-    check_paths(kept, files)
-    check_destinations([csv], [*files, *kept], ".csv")
-    check_destinations([picture], [*files, *kept, csv], ".png")
+        destinations.reserve(store)
+        for ending in JOURNAL_ENDINGS:
+            destinations.reserve(os.path.realpath(store) + ending)
+    destinations.add(csv, RUNS_CSV)
+    destinations.add(picture, PICTURE)
     if picture is not None:
         picture_format(picture)
     functions: Any

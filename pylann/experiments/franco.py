@@ -10,7 +10,7 @@ import numpy as np
 from pylann import boolean, plot
 from pylann.boolean import SweepResult
 from pylann.boolean.sweeps.settings import label
-from pylann.files import TABLE, FilePath, require_replaceable, write_study_table
+from pylann.files import RUNS_CSV, FilePath, require_replaceable, write_study_table
 from pylann.plot.canvas import panels, save_figure
 
 INPUTS = 8
@@ -102,7 +102,7 @@ def reproduce(folder: FilePath, quick: bool = False, **options: Any) -> dict[str
     for name, rows in tables.items():
         write_study_table(out / f"{name}.csv", list(rows[0]), (list(row.values()) for row in rows))
     for name, result in sweeps.items():
-        require_replaceable(out / f"{name}.csv", TABLE)
+        require_replaceable(out / f"{name}.csv", RUNS_CSV)
         result.to_csv(out / f"{name}.csv")
     _draw(study, out)
     return tables

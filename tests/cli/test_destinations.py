@@ -74,6 +74,16 @@ def test_a_result_of_another_kind_stays(cli):
     assert_refused(cli, f"{MEASURE} --csv kept", "not an earlier result of this kind")
 
 
+TABLES = [f"{MEASURE} --csv", f"{MEASURE} --summary", f"{MEASURE} --export", f"{SWEEP} --csv"]
+
+
+@pytest.mark.parametrize("earlier", TABLES)
+def test_a_table_replaces_only_its_own_kind(cli, earlier):
+    assert [cli(*earlier.split(), "t.csv").exit_code for _ in range(2)] == [0, 0]
+    for later in sorted(set(TABLES) - {earlier}):
+        assert_refused(cli, f"{later} t.csv", "not an earlier result of this kind")
+
+
 def test_a_result_stays_while_it_is_an_input(cli):
     cli(*MEASURE.split(), "--export", "g.onnx")
     os.link("g.onnx", "same.onnx")
