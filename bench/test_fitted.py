@@ -1,6 +1,9 @@
 """Fitted pieces beside the paper's tangents: breakpoints, time, and the error on new rows."""
 
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -59,6 +62,21 @@ def test_fitted(race, record, quick, name):
     assert max(fitted.error, others["tangents"].error) <= fitted.tolerance
     record("tangents", fitted.breakpoints, others["tangents"].breakpoints, "breakpoints")
     record("held-out rows", fitted.error, fitted.error_on(new), "error")
+
+
+def test_cold_command(race, tmp_path_factory):
+    """`pylann measure` in a new process, with nothing in Numba's cache."""
+    model = required("models/idaes_sco2_tanh_4x20.keras")
+
+    def measure(method):
+        words = ["measure", model, "--box", "0:1", "--tolerance", "0.01", "--method", method]
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path_factory.mktemp("empty"))}
+        command = [sys.executable, "-m", "pylann", *words, "--json"]
+        printed = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+        return json.loads(printed)["breakpoints"]
+
+    fitted, others = race(lambda: measure("fitted"), {"tangents": lambda: measure("tangent")})
+    assert fitted < others["tangents"]
 
 
 @pytest.mark.parametrize("method", ["tangent", "fitted"])

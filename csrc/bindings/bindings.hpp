@@ -19,6 +19,7 @@ auto checked(Kernel kernel, Checked (*check)(Parameters...)) {
 inline py::arg exact(const char* name) { return py::arg(name).noconvert(); }
 
 void bind_lann(py::module_& module);
+void bind_knots(py::module_& module);
 void bind_hamming(py::module_& module);
 void bind_circuit(py::module_& module);
 void bind_backprop(py::module_& module);

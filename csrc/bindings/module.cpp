@@ -24,6 +24,7 @@ pybind11::list instruction_sets() {
 PYBIND11_MODULE(PYLANN_MODULE, module) {
     module.def("instruction_sets", &instruction_sets);
     pylann::bindings::bind_lann(module);
+    pylann::bindings::bind_knots(module);
     pylann::bindings::bind_hamming(module);
     pylann::bindings::bind_circuit(module);
     pylann::bindings::bind_backprop(module);

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from pylann import kernels
+from pylann.kernels.cuda.launches import CudaKernels
 from pylann.kernels.protocol.lann import ABSENT
 from pylann.lann.refine.density import unpack
 from tests.kernels.arguments import count_refusals, valid_calls
@@ -144,6 +145,6 @@ def test_a_device_array_with_gaps_is_refused(gpu):
         kernels.select("cuda").kernels.summarize_columns(samples[:, :3], 0, np.ones((4, 3)))
 
 
-@pytest.mark.parametrize("name", list(valid_calls()))
+@pytest.mark.parametrize("name", [name for name in valid_calls() if hasattr(CudaKernels, name)])
 def test_any_argument_is_refused_or_survived(gpu, name):
     assert count_refusals(getattr(kernels.select("cuda").kernels, name), name) >= 10

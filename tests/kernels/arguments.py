@@ -10,7 +10,13 @@ def valid_calls():
     bins = np.zeros((2, 12), np.uint64)
     joined = np.array([[0] + 5 * [ABSENT]] * 2, np.int32)
     which, lines = np.zeros((2, 2), np.int32), np.ones((2, 3), np.float32)
+    # One neuron starts afresh, and the other from its fit with two pieces.
+    knots, errors = np.int32([[0, 6, 0, 3, 6, 0, 0, 0, 0]] * 2), np.full((2, 3), np.nan)
+    errors[1, :2] = 2, 1
+    fits = [knots, np.ones((2, 9)), errors, np.ones((2, 3), np.int32), np.full((2, 3), np.nan)]
+    cells = [np.arange(14.0).reshape(2, 7), np.ones((6, 6))]
     return {
+        "add_fits": [*cells, 3, double, np.zeros(2), *fits],
         "summarize_columns": [real, 1, np.ones((4, 5))],
         "bin_columns": [real, 4, np.ones(2), np.ones(2), bins],
         "gaussian_sums": [double, double.copy(), double.copy(), 5.0, double.copy()],
@@ -28,7 +34,8 @@ def spoiled(value):
     extremes = [np.nan, np.inf, -1e30] if value.dtype.kind == "f" else [-1, 2**31 - 1, 7]
     filled = [np.full(value.shape, extreme).astype(value.dtype) for extreme in extremes]
     resized = [value[:0], value[..., :0], value[:-1], value[..., :-1], np.tile(value, 2)]
-    return [*filled, *map(np.array, resized), value.ravel(), value[np.newaxis], value.astype("i1")]
+    mistyped = np.ones(value.shape, "i1")
+    return [*filled, *map(np.array, resized), value.ravel(), value[np.newaxis], mistyped]
 
 
 def count_refusals(kernel, name):

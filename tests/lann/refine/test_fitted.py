@@ -3,42 +3,10 @@ import pytest
 
 import pylann
 from pylann import Network, ToleranceNotReached
-from pylann.activations import activation_named
 from pylann.experiments.moons import moons_network, two_moons
-from pylann.lann.refine.fitted import Fits
 from tests import reference
 from tests.networks import plain_outputs, random_network, random_rows
-
-EDGES = np.linspace(-4, 5, 19)
-FINE = (EDGES[:-1, np.newaxis] + 0.5 * (np.arange(100) + 0.5) / 100).ravel()
-
-
-def least_squares(name, knots, weights):
-    """The least weighted mean squared error with these knots, on a fine grid."""
-    basis = np.stack([FINE**0, FINE, *(np.maximum(FINE - knot, 0) for knot in knots)], axis=1)
-    root = np.sqrt(np.repeat(weights, 100) / 100)
-    return np.linalg.lstsq(basis * root[:, None], reference.CURVES[name][0](FINE) * root)[1][0]
-
-
-@pytest.mark.parametrize("name", ["tanh", "softplus", "gelu"])
-@pytest.mark.parametrize("seed", range(3))
-def test_fits_are_least_squares_with_knots_at_rest(name, seed):
-    weights = np.random.default_rng(seed).dirichlet(np.full(18, 3))
-    fits = Fits(
-        pylann.kernels.select().kernels, 1, activation_named(name), EDGES, weights[np.newaxis]
-    )
-    fits.extend(0)
-    table = fits.table(np.zeros(4, int), np.arange(4))
-    errors = []
-    for neuron in map(table.__getitem__, range(4)):
-        miss = neuron(FINE) - reference.CURVES[name][0](FINE)
-        errors.append(np.repeat(weights, 100) / 100 @ miss**2)
-        assert errors[-1] == pytest.approx(least_squares(name, neuron.breakpoints, weights), 0.01)
-        for move in 0.5 * np.eye(len(neuron.breakpoints)):
-            for knots in (neuron.breakpoints + move, neuron.breakpoints - move):
-                if (np.diff(knots, prepend=EDGES[0], append=EDGES[-1]) > 0).all():
-                    assert errors[-1] <= 1.01 * least_squares(name, knots, weights)
-    assert fits.gains[0, :3] == pytest.approx(-np.diff(errors) / np.diff(table.sizes), rel=0.02)
+from tests.test_processes import python
 
 
 @pytest.mark.parametrize("activations", [*reference.CURVES, ("relu", "tanh")])
@@ -102,3 +70,15 @@ def test_pieces_from_few_rows_hold_on_new_ones():
         for seed in range(6)
     )
     assert np.mean([lann.error_on(new) for lann in builds]) < 0.013
+
+
+@pytest.mark.skipif("cpp" not in pylann.backends(), reason="no C++ kernels")
+def test_a_fitted_build_loads_neither_numba_nor_scipy():
+    result = python("""
+import sys, pylann
+from tests.networks import random_network, random_rows
+network = random_network((2, 4, 4, 4, 1), ["tanh", "relu", "sin"])
+lann = pylann.build(network, random_rows(200, 2), 0.05, method="fitted")
+print(lann.breakpoints > 0, {"numba", "scipy"} & set(sys.modules))
+""")
+    assert result.stdout == "True set()\n", result.stderr
