@@ -7,6 +7,8 @@ strict: true
 nav:
   - Home: index.md
   - Tutorials:
+      - tutorials/researcher.md
+      - tutorials/engineer.md
       - tutorials/boolean.md
   - Measuring a network:
       - lann.md
@@ -31,15 +33,19 @@ nav:
       - sweeps.md
       - dropins.md
   - The papers:
+      - method.md
       - hu.md
       - franco.md
   - Reference:
-      - command.md
+      - glossary.md
       - limits.md
+      - command.md
+      - formats.md
       - performance.md
       - cuda.md
       - architecture.md
   - Python API:
+      - api/index.md
       - api/build.md
       - api/result.md
       - api/networks.md
@@ -67,8 +73,12 @@ theme:
   features:
     - content.code.copy
     - navigation.footer
+    - navigation.indexes
     - search.highlight
     - toc.follow
+
+extra_css:
+  - assets/site.css
 
 markdown_extensions:
   - pymdownx.highlight

@@ -1,4 +1,4 @@
-"""The LANN file: an uncompressed .npz archive with a JSON header. docs/limits.md describes it."""
+"""The LANN file: an uncompressed .npz archive with a JSON header. docs/formats.md describes it."""
 
 import json
 import os
