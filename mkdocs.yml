@@ -3,6 +3,7 @@ site_name: pylann
 site_description: Measure how complex a neural network or a Boolean function is.
 site_dir: build/site
 strict: true
+use_directory_urls: false # So that links also work without a server.
 
 nav:
   - Home: index.md
@@ -81,19 +82,21 @@ extra_css:
   - assets/site.css
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences
   - toc:
       permalink: true
 
 plugins:
-  - search
+  - search:
+      separator: '[\s\-_.,:;=()\[\]"`/]+' # So that "certified" finds pylann.build_certified.
   - mkdocstrings:
       handlers:
         python:
           paths: [.]
           options:
-            extensions: [tools/api_reference.py]
+            extensions: [dataclasses, tools/api_reference.py] # Ours needs the constructors.
             docstring_options:
               returns_multiple_items: false
               returns_named_value: false
@@ -107,6 +110,7 @@ plugins:
             separate_signature: true
             line_length: 80
             show_bases: false
+            show_labels: false
             show_root_heading: true
             show_source: false
             show_symbol_type_heading: true

@@ -85,6 +85,7 @@ def _in_griffes_style(text: str, links: dict[str, str]) -> str:
     # After a plain space Griffe would read a type, and Markdown would take 2**N for bold.
     prose = _ENTRY.sub(lambda entry: entry[0].replace(", ", ",\N{FOUR-PER-EM SPACE}"), prose)
     prose = re.sub(r"(`[^`]*`)|\*", lambda found: found[1] or r"\*", prose)
+    prose = re.sub(r"`([^`]*)`", lambda code: _linked(code[1], links), prose)
     if not prompt or prose.rstrip().endswith("Examples:"):
         return prose + prompt + example
     return f"{prose.rstrip()}\n\nExamples:\n{textwrap.indent(prompt + example, '    ')}"
