@@ -12,6 +12,7 @@ import numpy as np
 
 from pylann.errors import PylannError
 from pylann.inputs import ANY_WIDTH, real_array
+from pylann.wording import listed, on_one_line
 
 _INDEX_NAMES = ("", "Unnamed: 0")  # What pandas calls the row numbers that it saves.
 _NO_INPUT = re.compile(
@@ -294,10 +295,4 @@ def is_position(item: str) -> bool:
 def plain(name: str) -> str:
     """A name without its letter case and spacing."""
     name = name.removeprefix("#") or name  # A header may be written as a comment.
-    return " ".join(name.replace("_", " ").casefold().split())
-
-
-def listed(names: Sequence[str]) -> str:
-    """Names on one line, without the middle ones of very many."""
-    shown = names if len(names) <= 12 else [*names[:8], "...", *names[-2:]]
-    return ", ".join(" ".join(name.split())[:60] for name in shown)
+    return on_one_line(name.replace("_", " ").casefold())

@@ -1,4 +1,4 @@
-"""Writing files and text safely: whole or not at all, and with users' names kept as text.
+"""Writing files safely: whole or not at all, and with users' names kept as text.
 
 Nothing is written over a sweep store. Where a command chooses or is told a path, it also replaces
 nothing but an earlier result of the same kind, which it knows by how the file begins.
@@ -126,8 +126,3 @@ def json_ready(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [json_ready(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def printable(text: str) -> str:
-    """`text` with control characters spelled out, so that a terminal cannot act on them."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

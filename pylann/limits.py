@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from pylann.errors import PylannError
+from pylann.wording import cause_of
 
 MAX_MODEL_BYTES = 2**30  # a model's file, and what it unpacks to
 MAX_VALUES = 2**28  # the numbers in a model's tensors
@@ -39,5 +40,5 @@ def reading(path: str, kind: str) -> Iterator[None]:
     except (MemoryError, PermissionError, IsADirectoryError):
         raise
     except Exception as error:  # Libraries raise all kinds of things on a damaged file.
-        cause = " ".join(str(error).split())[:120] or type(error).__name__
+        cause = cause_of(error)[:120]
         raise PylannError(f"{path} is cut short, damaged or not {kind} ({cause})") from error

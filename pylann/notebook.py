@@ -5,7 +5,7 @@ from html import escape
 from numbers import Integral, Real
 from typing import Any
 
-from pylann.files import printable
+from pylann.wording import printable
 
 _MOST_ROWS = 40
 

@@ -2,7 +2,8 @@ import csv
 
 import pytest
 
-from pylann.files import atomic_write, printable, write_csv
+from pylann.files import atomic_write, write_csv
+from pylann.wording import printable
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_no_draft(tmp_path):

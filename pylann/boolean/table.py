@@ -10,9 +10,9 @@ import numpy as np
 from pylann.boolean import bits
 from pylann.boolean.callables import calling
 from pylann.boolean.packing import as_values, pack_values
-from pylann.columns import listed
 from pylann.errors import PylannError, whole_number
 from pylann.notebook import html_tables
+from pylann.wording import counted, listed
 
 # `from_function` varies this many inputs within one call of the function.
 _CALL_INPUTS = 16
@@ -218,15 +218,16 @@ class TruthTable:
 
     def __repr__(self) -> str:
         name = "" if self.name is None else f" {self.name!r}"
-        inputs = "1 input" if self.inputs == 1 else f"{self.inputs} inputs"
-        values = self._first_values() + "..." * (len(self) > _SHOWN_ROWS)
-        return f"<TruthTable{name} of {inputs}: {values}>"
+        values = self._first_values() + ("..." if len(self) > _SHOWN_ROWS else "")
+        return f"<TruthTable{name} of {counted(self.inputs, 'input')}: {values}>"
 
     def _repr_html_(self) -> str:
         values = self._first_values()
         rows = {"row": [f"{r:0{self.inputs}b}" for r in range(len(values))], "value": values}
-        more = [("rows shown", f"{len(values)} of {len(self):,}")] * (len(values) < len(self))
-        return html_tables("TruthTable", [*labels_of(self), *more], rows)
+        facts = labels_of(self)
+        if len(values) < len(self):
+            facts.append(("rows shown", f"{len(values)} of {len(self):,}"))
+        return html_tables("TruthTable", facts, rows)
 
     def _first_values(self) -> str:
         values = int(self.words[0])

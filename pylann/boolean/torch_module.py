@@ -10,6 +10,7 @@ import torch
 
 from pylann.errors import PylannError
 from pylann.models.torch.trials import evaluation_mode
+from pylann.wording import cause_of
 
 _MIDDLES = {"sigmoid": 0.5, "special_expit": 0.5, "tanh": 0.0}
 
@@ -42,9 +43,8 @@ def deciding(module: torch.nn.Module, decide: bool) -> Iterator[Callable[[np.nda
             with _LastCurve() as curve:
                 y = module(x)
         except (RuntimeError, ValueError, TypeError, IndexError) as error:
-            cause = " ".join(str(error).split())[:200]
             raise PylannError(
-                f"the module fails on rows of {x.shape[1]} inputs: {cause}"
+                f"the module fails on rows of {x.shape[1]} inputs: {cause_of(error)}"
             ) from error
         if not isinstance(y, torch.Tensor):
             raise PylannError(f"the module must return a tensor, not {type(y).__name__}")

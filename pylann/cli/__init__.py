@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from pylann.errors import PylannError
-from pylann.files import printable
 from pylann.version import __version__
+from pylann.wording import on_one_line, printable
 
 _COMMANDS = ("demo", "measure", "boolean", "sweep", "reproduce", "info")
 
@@ -30,7 +30,7 @@ class _Commands(click.Group):
         except (BrokenPipeError, click.exceptions.NoArgsIsHelpError):
             raise
         except click.UsageError as error:
-            raise click.UsageError(printable(" ".join(error.format_message().split()))) from error
+            raise click.UsageError(printable(on_one_line(error.format_message()))) from error
         except PylannError as error:
             raise click.ClickException(printable(str(error))) from error
         except OSError as error:

@@ -13,9 +13,9 @@ from pylann.boolean.sampling import SAMPLES
 from pylann.cli.destinations import Destinations
 from pylann.cli.options import backend_option, json_option, threads_option
 from pylann.cli.output import print_json, print_table
-from pylann.columns import listed
 from pylann.files import FUNCTIONS_CSV, write_csv
 from pylann.progress import progress_bar
+from pylann.wording import counted, listed
 
 Result = dict[str, Any]
 
@@ -156,9 +156,9 @@ def _measure(
 def _print_results(results: list[Result], terms: list[str], settings: dict[str, Any]) -> None:
     first, network = results[0], "bias" in results[0]
     inputs, names = first["inputs"], first["input_names"]
-    count = f"{inputs:,} input{'s' * (inputs != 1)}"
+    count = counted(inputs, "input")
     if network:
-        count = f"{len(results):,} node{'s' * (len(results) != 1)}"
+        count = counted(len(results), "node")
     elif names:
         count += f": {' '.join(names) if inputs <= 32 else listed(names)}"
     print_table([[count]])

@@ -18,12 +18,13 @@ from pylann.cli.report import print_results, write_results
 from pylann.cli.seeds import names_a_seed, seed_groups
 from pylann.cli.summary import Groups, draw_summary, grouped, print_summary, write_summary
 from pylann.errors import PylannError
-from pylann.files import LANN_FILE, MODELS_CSV, PICTURE, SEEDS_CSV, printable
+from pylann.files import LANN_FILE, MODELS_CSV, PICTURE, SEEDS_CSV
 from pylann.lann.analysis.bootstrap import MOST_RESAMPLES
 from pylann.lann.options import METHODS, SHARES, Options
 from pylann.models.dispatch import MODEL_SUFFIXES
 from pylann.models.torch.state_dicts import natural_order
 from pylann.plot.canvas import is_picture, picture_format, save_figure
+from pylann.wording import printable
 
 _DATA_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt")
 

@@ -6,10 +6,8 @@ from typing import Any
 
 import click
 
-from pylann.files import (
-    json_ready,
-    printable,
-)
+from pylann.files import json_ready
+from pylann.wording import printable
 
 
 def print_json(value: Any) -> None:

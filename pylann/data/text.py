@@ -28,6 +28,11 @@ def open_text(path: FilePath, encoding: str | None = None) -> Iterator[TextIO]:
             yield text
 
 
+def line_error(path: FilePath, line: int, problem: str) -> PylannError:
+    """An error that names the file, and the line counting from 1."""
+    return PylannError(f"{os.fspath(path)}, line {line}: {problem}")
+
+
 def _encoding(path: str, sample: bytes) -> str:
     if sample.isascii():  # Nothing to decide, and no need to import the library.
         return "utf-8"

@@ -16,6 +16,7 @@ from pylann.lann.pieces import PieceTable
 from pylann.models.torch.general import Pieces, with_pieces
 from pylann.network import Network
 from pylann.version import __version__
+from pylann.wording import cause_of
 
 
 class DenseStandIn(nn.Module):
@@ -66,9 +67,7 @@ def module_as_onnx(module: nn.Module, model: GeneralModel, note: str) -> bytes:
                 dynamo=False,
             )
     except RuntimeError as error:
-        raise PylannError(
-            f"torch cannot export it: {' '.join(str(error).split())[:200]}"
-        ) from error
+        raise PylannError(f"torch cannot export it: {cause_of(error)}") from error
     proto = onnx.load_from_string(file.getvalue())
     proto.producer_name, proto.producer_version, proto.doc_string = "pylann", __version__, note
     return proto.SerializeToString()

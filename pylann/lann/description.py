@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pylann.columns import listed
 from pylann.files import json_ready
 from pylann.lann.counting import complexity_terms
 from pylann.lann.verify.certificate import rounded_outward
 from pylann.network import Network, outline, remarks
+from pylann.wording import listed
 
 if TYPE_CHECKING:
     from pylann.lann.analysis.bootstrap import Bootstrap

@@ -4,7 +4,8 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from pylann.errors import PylannError, import_extra
-from pylann.files import PICTURE, FilePath, atomic_write, printable, require_replaceable
+from pylann.files import PICTURE, FilePath, atomic_write, require_replaceable
+from pylann.wording import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

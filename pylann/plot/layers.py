@@ -16,6 +16,7 @@ from pylann.lann.result import LANN
 from pylann.network import Network
 from pylann.plot.canvas import axes_or_new, label_plainly, require_result
 from pylann.plot.series import MARKERS, by_label, draw_seeds, lann_of, styled
+from pylann.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,8 +64,7 @@ def neuron(lann: LANN, layer: int, index: int, data: Any, *, ax: "Axes | None" =
     ax.plot(z, exact, color="0.6", linewidth=3, label=name)
     ax.plot(z, function(z), color="C3", linewidth=1.2, label="pieces")
     ax.plot(function.breakpoints, function(function.breakpoints), "o", color="C3", markersize=4)
-    count = len(function.slopes)
-    ax.set_title(f"Layer {layer}, neuron {index}: {count} piece{'s' * (count > 1)}")
+    ax.set_title(f"Layer {layer}, neuron {index}: {counted(len(function.slopes), 'piece')}")
     ax.set(xlim=z[[0, -1]], ylim=(floor, floor + height), xlabel="pre-activation", ylabel="output")
     ax.legend(loc="upper left", frameon=False)
     return ax
@@ -204,7 +204,7 @@ def _draw_bars(ax: "Axes", lann: LANN, scale: int | None, style: dict[str, Any])
     ax.set_ylim(low, high + 0.18 * (high - low))  # Room for the scale.
     unit = 10 ** (len(str(scale)) - 1)
     unit *= max(digit for digit in (1, 2, 5) if digit * unit <= scale)
-    text = f"{unit:,} neuron{'s' * (unit > 1)}"
+    text = counted(unit, "neuron")
     width = _FULL_BAR * unit / scale
     ruler = AnchoredSizeBar(ax.transData, width, text, "upper right", 0.5, sep=3, frameon=False)
     ax.add_artist(ruler)

@@ -11,6 +11,7 @@ from pylann.lann.analysis.windows import Window
 from pylann.lann.result import LANN
 from pylann.network import Network, shaped_as_rows
 from pylann.plot.canvas import axes_or_new
+from pylann.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,7 +80,7 @@ def regions(
     else:
         names = ["direction 0", "direction 1"]
     xlim, ylim = zip(window.low, window.high, strict=True)
-    title = f"{len(segments) + 1:,} linear region{'s' if len(segments) else ''}"
+    title = counted(len(segments) + 1, "linear region")
     ax.set(xlim=xlim, ylim=ylim, xlabel=names[0], ylabel=names[1], title=title)
     return ax
 

@@ -11,6 +11,7 @@ from pylann.boolean.circuits.netlist import Netlist
 from pylann.boolean.table import TruthTable, labels_of
 from pylann.kernels import select
 from pylann.notebook import html_tables
+from pylann.wording import counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +65,7 @@ class Circuit:
 
     def __repr__(self) -> str:
         name = "" if self.name is None else f" {self.name!r}"
-        return f"<Circuit{name} of {self.inputs:,} input{'s' * (self.inputs != 1)}>"
+        return f"<Circuit{name} of {counted(self.inputs, 'input')}>"
 
     def _repr_html_(self) -> str:
         return html_tables("Circuit", labels_of(self))

@@ -9,8 +9,9 @@ import numpy as np
 
 from pylann.boolean.circuits.circuit import Circuit
 from pylann.boolean.circuits.netlist import Builder, Netlist, require_size
-from pylann.boolean.formats.contents import at_line, line_error, lines_left_out, read_text
+from pylann.boolean.formats.contents import at_line, lines_left_out, read_text
 from pylann.boolean.formats.signals import MAX_FILE_BYTES, circuits, in_order, latches_cut
+from pylann.data.text import line_error
 from pylann.errors import PylannError
 from pylann.files import FilePath
 from pylann.limits import require_within

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from pylann.boolean.circuits.circuit import Circuit
 from pylann.boolean.circuits.netlist import FALSE, Builder, require_size
-from pylann.boolean.formats.contents import at_line, line_error, lines_left_out, read_lines
+from pylann.boolean.formats.contents import at_line, lines_left_out, read_lines
 from pylann.boolean.formats.signals import MAX_FILE_BYTES, circuits, in_order, latches_cut
+from pylann.data.text import line_error
 from pylann.errors import PylannError
 from pylann.files import FilePath
 

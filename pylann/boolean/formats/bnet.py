@@ -4,10 +4,11 @@ import re
 
 from pylann.boolean.circuits.circuit import Circuit
 from pylann.boolean.circuits.netlist import Builder, require_size
-from pylann.boolean.formats.contents import at_line, line_error, lines_left_out, read_lines
+from pylann.boolean.formats.contents import at_line, lines_left_out, read_lines
 from pylann.boolean.formats.formulas import Formula, is_name
-from pylann.columns import listed
+from pylann.data.text import line_error
 from pylann.files import FilePath
+from pylann.wording import listed
 
 MAX_FILE_BYTES = 2**26
 

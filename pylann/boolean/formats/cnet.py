@@ -12,18 +12,14 @@ import numpy as np
 from pylann.boolean import bits
 from pylann.boolean.circuits.circuit import Function
 from pylann.boolean.circuits.netlist import MAX_OUTPUTS, TRUE
-from pylann.boolean.formats.contents import (
-    filled_lines,
-    line_error,
-    lines_left_out,
-    read_uncommented,
-)
+from pylann.boolean.formats.contents import filled_lines, lines_left_out, read_uncommented
 from pylann.boolean.formats.covers import wide_circuits
 from pylann.boolean.formats.cubes import FREE, ONE, ZERO, fill_tables
 from pylann.boolean.formats.signals import MAX_FILE_BYTES
 from pylann.boolean.table import labelled
-from pylann.columns import listed
+from pylann.data.text import line_error
 from pylann.files import FilePath
+from pylann.wording import listed
 
 # A table up to this size is filled quickest as one Python int.
 _INT_INPUTS, _INT_ROWS = 14, 128

@@ -10,7 +10,7 @@ import numpy as np
 
 from pylann.boolean.bits import MAX_INPUTS
 from pylann.boolean.circuits.netlist import MAX_OUTPUTS
-from pylann.data.text import open_text
+from pylann.data.text import line_error, open_text
 from pylann.errors import PylannError
 from pylann.files import FilePath
 
@@ -36,10 +36,6 @@ class Outputs:
     input_names: Sequence[str] | None = None
     names: Sequence[str] | None = None
     left_out: tuple[str, ...] = ()
-
-
-def line_error(path: FilePath, line: int, problem: str) -> PylannError:
-    return PylannError(f"{os.fspath(path)}, line {line}: {problem}")
 
 
 @contextmanager

@@ -16,8 +16,8 @@ from pylann.boolean import bits
 from pylann.boolean.formats.contents import Outputs, Packed, lines_left_out, require_size
 from pylann.boolean.formats.csv_outputs import complete_inputs, count_inputs, may_count_rows
 from pylann.boolean.formats.cubes import FREE, ONE, ZERO, Cubes, fill_tables
-from pylann.data.tables.delimited import Table, open_table
-from pylann.data.tables.table import MAX_LINE
+from pylann.data.tables.delimited import open_table
+from pylann.data.tables.table import MAX_LINE, Table
 from pylann.errors import PylannError, whole_number
 from pylann.files import FilePath
 

@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 
 from pylann.boolean import bits
-from pylann.boolean.formats.contents import Packed, line_error
+from pylann.boolean.formats.contents import Packed
+from pylann.data.text import line_error
 from pylann.errors import PylannError
 from pylann.files import FilePath
 

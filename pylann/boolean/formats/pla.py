@@ -12,13 +12,13 @@ from pylann.boolean.circuits.netlist import require_size
 from pylann.boolean.formats.contents import (
     Outputs,
     at_line,
-    line_error,
     lines_left_out,
     lines_of,
     read_uncommented,
 )
 from pylann.boolean.formats.covers import wide_circuits
 from pylann.boolean.formats.cubes import FREE, NOTHING, ONE, ZERO, fill_tables
+from pylann.data.text import line_error
 from pylann.errors import PylannError
 from pylann.files import FilePath
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pylann.boolean.circuits.circuit import Circuit
 from pylann.boolean.circuits.netlist import TRUE, Netlist
-from pylann.boolean.formats.contents import line_error
+from pylann.data.text import line_error
 from pylann.files import FilePath
 
 MAX_FILE_BYTES = 2**28

@@ -4,13 +4,8 @@ import os
 
 import numpy as np
 
-from pylann.boolean.formats.contents import (
-    MAX_FILE_BYTES,
-    Outputs,
-    line_error,
-    read_lines,
-    require_size,
-)
+from pylann.boolean.formats.contents import MAX_FILE_BYTES, Outputs, read_lines, require_size
+from pylann.data.text import line_error
 from pylann.errors import PylannError
 from pylann.files import FilePath
 

@@ -26,11 +26,9 @@ from pylann.data.tables.table import (
     quoted,
     split,
 )
-from pylann.data.text import open_text
+from pylann.data.text import line_error, open_text
 from pylann.errors import PylannError
 from pylann.files import FilePath
-
-__all__ = ["Table", "looks_numeric", "open_table"]
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2**15
 _TELLING_COLUMNS, _TELLING_CELLS = 64, 2**10  # Enough to judge a very wide table by.
@@ -352,7 +350,7 @@ class _Sample:
         return False
 
     def _error(self, row: Row, problem: str) -> PylannError:
-        return PylannError(f"{self.path}, line {row[0]}: {quoted(row[1])} {problem}")
+        return line_error(self.path, row[0], f"{quoted(row[1])} {problem}")
 
 
 def _stands_out(first: list[str], rows: list[list[str]], alone_whole: bool) -> bool:

@@ -12,7 +12,7 @@ from typing import TextIO
 import numpy as np
 
 from pylann.data.tables.numerals import looks_numeric
-from pylann.data.text import open_text
+from pylann.data.text import line_error, open_text
 from pylann.errors import PylannError
 
 MAX_LINE = 2**24  # characters
@@ -83,7 +83,7 @@ class Table:
 
     def error(self, line: int, problem: str) -> PylannError:
         """An error that names the file and the line."""
-        return PylannError(f"{self.path}, line {line}: {problem}")
+        return line_error(self.path, line, problem)
 
 
 class Gaps:
@@ -152,7 +152,7 @@ def split(
                 yield start, cells
             start = 0
     except csv.Error as error:
-        raise PylannError(f"{path}, line {start}: a quote is not closed ({error})") from error
+        raise line_error(path, start, f"a quote is not closed ({error})") from error
 
 
 def _holds_rows(cell: str, separator: str, width: int) -> bool:

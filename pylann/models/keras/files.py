@@ -12,8 +12,8 @@ from pylann.limits import MAX_NESTING, MAX_NODES, require_within
 from pylann.models.keras.layers import CODE, apply_layer, is_keras_own, policy_of, unread_arguments
 from pylann.models.keras.weights import Address, Weights
 from pylann.models.operations import Activate, Argument, Chain, Linear, Operation, Other, Unnamed
-from pylann.models.torch.state_dicts import shortened
 from pylann.models.tracing import TracedTensor, model_inputs, output_operations, unknown
+from pylann.wording import shortened
 
 _MODELS = ("Sequential", "Functional", "Model")
 _MAX_CONFIG_BYTES = 2**24

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pylann.errors import PylannError, UnsupportedModel, import_extra
+from pylann.wording import cause_of
 
 Feed = dict[str, np.ndarray]
 
@@ -60,7 +61,7 @@ def run_model(model: Any, feeds: Sequence[Feed]) -> list[list[Any]]:
         except PylannError:
             raise
         except Exception as failure:
-            failures.append(" ".join(str(failure).split())[:200])
+            failures.append(cause_of(failure))
     raise UnsupportedModel(f"onnxruntime cannot run the graph ({failures[0]})")
 
 

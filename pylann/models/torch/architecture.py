@@ -18,7 +18,8 @@ from pylann.limits import reading
 from pylann.models.dispatch import file_format
 from pylann.models.torch.checkpoints import contents_of, could_change_the_network, state_dicts_in
 from pylann.models.torch.pickles import is_tensor, load
-from pylann.models.torch.state_dicts import shortened, unwrapped
+from pylann.models.torch.state_dicts import unwrapped
+from pylann.wording import on_one_line, shortened
 
 if TYPE_CHECKING:
     from torch import nn
@@ -66,7 +67,7 @@ def _literals(call: str) -> tuple[list[Any], dict[str, Any]]:
     except (SyntaxError, ValueError, TypeError):
         pass
     raise PylannError(
-        f"the arguments {' '.join(call.split())} must be plain numbers, quoted texts or lists: "
+        f"the arguments {on_one_line(call)} must be plain numbers, quoted texts or lists: "
         "for others, write a function that makes the model, and name that"
     )
 
@@ -91,7 +92,7 @@ def _running(architecture: str, folder: str) -> Iterator[None]:
     except PylannError:
         raise
     except (Exception, SystemExit) as error:  # A script may parse its own options, and exit.
-        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        cause = f"{type(error).__name__}: {on_one_line(str(error))[:200]}"
         raise PylannError(f"could not make {architecture} ({cause})") from error
     finally:
         if folder in sys.path:
@@ -186,8 +187,10 @@ def _load(model: Any, state: Mapping[str, Any], architecture: str) -> None:
                 target.data = target.data.to(floats[key].dtype)
         missing, spare = model.load_state_dict(state, strict=False)
         missing = [key for key in missing if id(own[key]) not in loaded]
-        misfits += [f"the file lacks {shortened(missing)}"] * bool(missing)
-        misfits += [f"the model has no {shortened(spare)}"] * bool(spare)
+        if missing:
+            misfits.append(f"the file lacks {shortened(missing)}")
+        if spare:
+            misfits.append(f"the model has no {shortened(spare)}")
     if misfits:
         raise PylannError(f"it does not fit {architecture}: {'; '.join(misfits[:4])}")
 

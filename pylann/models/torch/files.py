@@ -46,10 +46,10 @@ from pylann.models.torch.state_dicts import (
     possible_branches,
     read_layer,
     running_order,
-    shortened,
     widths_of,
     words,
 )
+from pylann.wording import shortened
 
 _ACTIVATION_KEY = any_word(r"acts?|activ|activations?|actfn|afn|non ?lin\w*|transfer f\w+")
 _NOT_HIDDEN = any_word(r"out|output|final|last|head|checkpoint\w*|dim|space|data\w*|task")

@@ -22,6 +22,7 @@ from pylann.models.operations import Argument, Chain, Linear, Select
 from pylann.models.source import FoldedChain, Source, trial_rows, with_unused
 from pylann.models.torch.trials import Trial, run_trial
 from pylann.network import Network, row_chunks
+from pylann.wording import cause_of
 
 Shape = tuple[int, ...]
 
@@ -105,7 +106,7 @@ class LiveModule(Source):
                 trials[1:] = [self._run(arguments, with_unused(other, asked), dtype)]
                 read.require_outputs(other, trials[1].outputs, "your rows")
             return _with_checked_head(read.network(rows), [trial, *trials])
-        raise UnsupportedModel(f"could not run the model on your rows ({_cause(failures[-1])})")
+        raise UnsupportedModel(f"could not run the model on your rows ({cause_of(failures[-1])})")
 
     def _ways_to_call(self, shape: Shape) -> Iterator[tuple[Sequence[Argument], Any]]:
         """Rows as they are come first, then in the model's type, and then in a shape that fits."""
@@ -239,10 +240,6 @@ def _require_evident_shape(chain: Chain) -> None:
         )
 
 
-def _cause(failure: Exception) -> str:
-    return " ".join(str(failure).split())[:200] or type(failure).__name__
-
-
 def _best_explanation(model: torch.nn.Module, failures: list[Exception]) -> PylannError:
     if ours := [failure for failure in failures if isinstance(failure, PylannError)]:
         # A chain that only lacks its shape says more than what a wrong shape led to.
@@ -253,6 +250,6 @@ def _best_explanation(model: torch.nn.Module, failures: list[Exception]) -> Pyla
         if is_layer and _UNSUPPORTED.search(kind.__name__):
             return cannot_read(kind.__name__, name or "the model")
     return UnsupportedModel(
-        f"could not run the model on trial rows ({_cause(failures[0])}): give the shape of one "
+        f"could not run the model on trial rows ({cause_of(failures[0])}): give the shape of one "
         "row as input_shape=, or wrap the model so that it takes one tensor"
     )

@@ -30,9 +30,9 @@ from pylann.models.torch.state_dicts import (
     named_order,
     natural_order,
     read_layer,
-    shortened,
     widths_of,
 )
+from pylann.wording import shortened
 
 
 class _Policy(NamedTuple):

@@ -12,6 +12,7 @@ from pylann.activations import activation_named
 from pylann.errors import PylannError, UnsupportedModel
 from pylann.inputs import real_array
 from pylann.models.operations import Activate, Linear, Operation, Scale, batch_norm
+from pylann.wording import shortened
 
 Layers = dict[str, Linear | Scale]
 
@@ -166,9 +167,9 @@ def named_order(
     if not chain:
         raise PylannError(f"layers= (--layers) names none of the layers {layer_list(layers)}")
     if not _fits(chain, layers):
-        listed = layer_list({name: layers[name] for name in chain})
+        given = layer_list({name: layers[name] for name in chain})
         raise PylannError(
-            f"these layers do not fit together: {listed}. If they branch, {OTHER_WAYS}"
+            f"these layers do not fit together: {given}. If they branch, {OTHER_WAYS}"
         )
     for before, after in pairwise(chain):
         (parent, start), (sibling, end) = _position(before), _position(after)
@@ -322,11 +323,6 @@ def widths_of(layer: Linear | Scale) -> tuple[int, ...]:
 
 def _fits(order: list[str], layers: Layers) -> bool:
     return all(widths_of(layers[a])[1] == widths_of(layers[b])[0] for a, b in pairwise(order))
-
-
-def shortened(items: list[str]) -> str:
-    """The first few of `items`, as one text."""
-    return ", ".join(items[:12]) + (f" and {len(items) - 12} more" if len(items) > 12 else "")
 
 
 def layer_list(layers: Layers) -> str:

@@ -11,7 +11,6 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.data import DataLoader, Dataset, default_collate
 
-from pylann.columns import listed
 from pylann.data.rows import Rows, open_data, sample_indices
 from pylann.data.streams import is_lazy_array, is_stream, items_of
 from pylann.errors import PylannError
@@ -19,6 +18,7 @@ from pylann.inputs import ANY_WIDTH
 from pylann.isolation import random_state_kept
 from pylann.lann.forward.general.calls import Caller
 from pylann.lann.forward.general.shelf import Shelf
+from pylann.wording import listed
 
 _DATASET_ROWS = 32
 _LEAST_RESAMPLED = 8

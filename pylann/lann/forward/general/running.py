@@ -18,6 +18,7 @@ from pylann.lann.forward.general.records import fingerprint, outline, response
 from pylann.lann.general import GeneralModel
 from pylann.lann.options import Options
 from pylann.models.torch.general import NewBranch, TracedModel
+from pylann.wording import cause_of
 
 _FIRST_ROWS = 3
 _BATCH_VALUES = 2**20  # at the widest site, so that it stays in cache
@@ -131,7 +132,7 @@ class ModuleOnData:
                 except PylannError:
                     raise
                 except Exception as failure:  # It may raise anything at a wrong type or shape.
-                    failures.append(" ".join(str(failure).split())[:200] or type(failure).__name__)
+                    failures.append(cause_of(failure))
                     continue
                 return caller, call, chosen_output(result, tried, self.output)
         advice = Caller.of(self.module).advice(batch)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from pylann.errors import PylannError, UnsupportedModel
 from pylann.models.onnx.interpreter import elementwise, layers, layout, recurrent, sizes
+from pylann.wording import cause_of
 
 # An operator's inputs are its function's positional arguments, and its attributes are keywords.
 # What was an attribute in one opset and is an input in the next can be given either way.
@@ -152,5 +153,4 @@ def _naming(step: Step) -> Iterator[None]:
         yield
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         kind = type(error) if isinstance(error, PylannError) else PylannError
-        cause = " ".join(str(error).split())[:200]
-        raise kind(f"cannot run {step.kind} in {step.name}: {cause}") from error
+        raise kind(f"cannot run {step.kind} in {step.name}: {cause_of(error)}") from error
