@@ -34,7 +34,7 @@ def _sigmoid_slope(z: Any) -> Any:
     return small / (1 + small) ** 2
 
 
-def _step(z: Any, at: float = 0.0) -> Any:
+def _heaviside(z: Any, at: float = 0.0) -> Any:
     return (z > at).astype(z.dtype) if library_of(z) is np else (z > at).to(z.dtype)
 
 
@@ -240,11 +240,11 @@ def _hardswish_in_onnx(g: Any, z: str) -> str:
 def hardswish() -> Activation:
     return Activation(
         lambda z: z * ((z + 3).clip(0, 6) / 6),
-        lambda z: _step(z, 3) + (_step(z, -3) - _step(z, 3)) * (z.clip(-3, 3) / 3 + 0.5),
-        inflections=(
-            math.nextafter(-3, 0),
-            3.0,
-        ),  # Both take the slope of the parabola between them.
+        lambda z: (
+            _heaviside(z, 3) + (_heaviside(z, -3) - _heaviside(z, 3)) * (z.clip(-3, 3) / 3 + 0.5)
+        ),
+        # Both take the slope of the parabola between them.
+        inflections=(math.nextafter(-3, 0), 3.0),
     )
 
 
@@ -275,7 +275,7 @@ def sin() -> Activation:
     torch=[Spelling("ReLU")], onnx=[Spelling("Relu")], keras=[Spelling("relu"), Spelling("Relu")]
 )
 def relu() -> Activation:
-    return Activation(lambda z: z.clip(min=0), _step, kinks=(0.0,))
+    return Activation(lambda z: z.clip(min=0), _heaviside, kinks=(0.0,))
 
 
 def _leaky_relu_in_onnx(g: Any, z: str, slope: float) -> str:
@@ -298,7 +298,7 @@ def _leaky_relu_in_onnx(g: Any, z: str, slope: float) -> str:
 def leaky_relu(slope: float = 0.01) -> Activation:
     return Activation(
         lambda z: z.clip(min=0) + slope * z.clip(max=0),
-        lambda z: _step(z) + slope * (1 - _step(z)),
+        lambda z: _heaviside(z) + slope * (1 - _heaviside(z)),
         kinks=(0.0,),
     )
 
@@ -316,7 +316,7 @@ def hardtanh(low: float = -1.0, high: float = 1.0) -> Activation:
         raise PylannError(f"hardtanh needs its low end below its high end, not {low} and {high}")
     return Activation(
         lambda z: z.clip(low, high),
-        lambda z: _step(z, low) - _step(z, high),
+        lambda z: _heaviside(z, low) - _heaviside(z, high),
         kinks=(low, high),
     )
 

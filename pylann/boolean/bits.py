@@ -50,7 +50,7 @@ def pack(bits: np.ndarray) -> np.ndarray:
     return np.ndarray((functions, rows // 64), _STORED_WORD, packed)
 
 
-def unpack(words: np.ndarray, inputs: int) -> np.ndarray:
-    """(..., words) as (..., 2**inputs) of uint8."""
+def unpack(words: np.ndarray, inputs: int | None = None) -> np.ndarray:
+    """(..., words) as (..., 2**inputs) of uint8; by default all their bits."""
     as_bytes = words.astype(_STORED_WORD, copy=False).view(np.uint8)
-    return np.unpackbits(as_bytes, axis=-1, count=1 << inputs, bitorder="little")
+    return np.unpackbits(as_bytes, -1, None if inputs is None else 1 << inputs, "little")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pylann.boolean.bits import unpack
 from pylann.boolean.counts import Statistic
 from pylann.errors import whole_number
 from pylann.kernels import run_tasks
@@ -84,7 +85,7 @@ def sample_function(
     """The pairs of a function from (inputs, rows) int8 to packed values, as `sample` gives them."""
 
     def respond(rows: np.ndarray, outputs: np.ndarray, first: int, count: int) -> np.ndarray:
-        columns = _unpack(rows).view(np.int8)
+        columns = unpack(rows).view(np.int8)
         values = [packed(columns)]
         for column in columns[first : first + count]:
             column ^= 1
@@ -152,7 +153,7 @@ def _pairs(
     neighbours = np.zeros((len(reach), kinds, size), np.int32)
 
     def add(output: int, _: slice, changes: np.ndarray) -> None:
-        changed = _unpack(changes).sum(axis=1, dtype=np.uint8)[:, :size]
+        changed = unpack(changes).sum(axis=1, dtype=np.uint8)[:, :size]
         with lock:
             neighbours[output] += changed
 
@@ -160,7 +161,7 @@ def _pairs(
     products = np.empty((len(reach), 5, 5))
     for output, (s, *turned) in enumerate(neighbours):
         if turned:
-            own, weights = _unpack(known[output])[:size], np.ones(size)
+            own, weights = unpack(known[output])[:size], np.ones(size)
             n = np.where(own, inputs - turned[0], turned[0]).astype(float)
         else:  # Samples with the same s are alike.
             weights = np.bincount(s).astype(float)
@@ -190,8 +191,3 @@ def _pair_errors(
 
 def _ones(words: np.ndarray) -> np.ndarray:
     return np.bitwise_count(words).sum(axis=-1)
-
-
-def _unpack(words: np.ndarray) -> np.ndarray:
-    as_bytes = words.astype("<u8", copy=False).view(np.uint8)
-    return np.unpackbits(as_bytes, axis=-1, bitorder="little")

@@ -245,7 +245,7 @@ def labels_of(function: Any) -> list[tuple[str, Any]]:
     return [(name, text) for name, text in lines.items() if text]
 
 
-def labelled(
+def unchecked_table(
     words: np.ndarray,
     inputs: int,
     name: str,

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from pylann.errors import PylannError
-from pylann.models.torch.trials import evaluation_mode
+from pylann.models.torch.modules import evaluation_mode
 from pylann.wording import cause_of
 
 _MIDDLES = {"sigmoid": 0.5, "special_expit": 0.5, "tanh": 0.0}

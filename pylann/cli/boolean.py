@@ -10,17 +10,12 @@ from pylann.boolean.circuits.circuit import Function
 from pylann.boolean.files import FORMATS, GENE_NETWORKS, UNKNOWN, format_of
 from pylann.boolean.measure import biases
 from pylann.boolean.sampling import SAMPLES
+from pylann.cli.boolean_report import ERRORS, Result, print_results, write_results
 from pylann.cli.destinations import Destinations
 from pylann.cli.options import backend_option, json_option, threads_option
-from pylann.cli.output import print_json, print_table
-from pylann.files import FUNCTIONS_CSV, write_csv
+from pylann.cli.output import print_json
+from pylann.files import FUNCTIONS_CSV
 from pylann.progress import progress_bar
-from pylann.wording import counted, listed
-
-Result = dict[str, Any]
-
-_ERRORS = "c1_error", "c2_error", "total_error"
-_NODES = "bias", "average_sensitivity", "bias_error", "average_sensitivity_error"
 
 unknown_option = click.option(
     "--unknown",
@@ -108,10 +103,10 @@ def command(
         if as_json:
             print_json(results)
         else:
-            _print_results(results, terms, settings)
+            print_results(results, terms, settings)
     finally:  # A closed pipe, as after `| head`, must not cost the file.
         if csv is not None:
-            _write_results(csv, results, terms)
+            write_results(csv, results, terms)
 
 
 def _measure(
@@ -130,7 +125,7 @@ def _measure(
     columns = {key: getattr(measured, key) for key in ("c1", "c2", "total")} | columns
     may_sample = network or isinstance(functions[0], boolean.Circuit)
     if may_sample:
-        columns |= {key: getattr(measured, key) for key in ("exact", *_ERRORS)}
+        columns |= {key: getattr(measured, key) for key in ("exact", *ERRORS)}
     if network:
         each, errors = measured.average_sensitivity, measured.inputs * measured.c1_error
         ones = biases(functions, **settings)
@@ -151,77 +146,3 @@ def _measure(
         if isinstance(f, boolean.TruthTable) and not network:
             result["unknown_rows"] = f.unknown_rows
         yield result | {"left_out": f.left_out} | {key: v[index] for key, v in columns.items()}
-
-
-def _print_results(results: list[Result], terms: list[str], settings: dict[str, Any]) -> None:
-    first, network = results[0], "bias" in results[0]
-    inputs, names = first["inputs"], first["input_names"]
-    count = counted(inputs, "input")
-    if network:
-        count = counted(len(results), "node")
-    elif names:
-        count += f": {' '.join(names) if inputs <= 32 else listed(names)}"
-    print_table([[count]])
-    print_table([text] for text in first["left_out"])
-    if unknown := first.get("unknown_as"):
-        click.echo(f"On your word, missing rows and blank outputs are {unknown}")
-    headings = {term: term.replace("c", "C") for term in terms}
-    if network:
-        own = {"inputs": "in-degree", "bias": "bias", "average_sensitivity": "average sensitivity"}
-        headings = own | headings
-    elif "unknown_rows" in first:
-        headings["unknown_rows"] = "unknown rows"
-    if sampled := sum(not result.get("exact", True) for result in results):
-        rows = f"{settings['samples']:,} random rows with seed {settings['seed']}"
-        click.echo(f"{sampled:,} of {len(results):,} sampled, on {rows}: ± is a standard error")
-    elif "exact" in first:
-        click.echo("Every figure is exact")
-    labels = [result["name"] or str(index) for index, result in enumerate(results)]
-    lines = [[_shown(r[key], r.get(f"{key}_error")) for key in headings] for r in results]
-    print_table(
-        [
-            ["node" if network else "output", *headings.values()],
-            *([label, *line] for label, line in zip(labels, lines, strict=True)),
-        ]
-    )
-    if network:
-        mean = _shown(first["network_sensitivity"], first["network_sensitivity_error"])
-        click.echo(f"Mean sensitivity {mean}: a network is ordered below 1, and chaotic above")
-    if "activities" not in first:
-        return
-    click.echo()
-    lines = [] if network else [["activity", *(names or map(str, range(inputs)))]]
-    for label, r in zip(labels, results, strict=True):
-        cells = list(map(_shown, r["activities"], r.get("activity_errors", [0] * r["inputs"])))
-        if network:  # Each node has inputs of its own.
-            pairs = zip(r["input_names"], cells, strict=True)
-            cells = [", ".join(f"{name} {cell}" for name, cell in pairs)]
-        lines.append([label, *cells])
-    print_table([["node", "activities"]] * network + lines)
-
-
-def _shown(value: Any, error: float | None) -> str:
-    if error:
-        return f"{value:.4g} ± {error:.2g}"
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def _write_results(path: str, results: list[Result], terms: list[str]) -> None:
-    """A row for each output. Activities have a column for each input, by its place in the row."""
-    first = results[0]
-    optional = "unknown_rows", "exact", *_ERRORS, *_NODES
-    keys = ["inputs", *terms, *(key for key in optional if key in first)]
-    width = max(result["inputs"] for result in results)
-    lists = {"activities": "activity", "activity_errors": "activity_error"}
-    lists = {key: heading for key, heading in lists.items() if key in first}
-    header = ["name", *keys, *["input_names"] * bool(lists)]
-    header += [f"{heading}_{place}" for heading in lists.values() for place in range(width)]
-
-    def row(index: int, result: Result) -> list[Any]:
-        cells = [result["name"] or index, *(result[key] for key in keys)]
-        cells += [" ".join(result["input_names"] or ())] * bool(lists)
-        for key in lists:
-            cells += [*result[key], *[""] * (width - result["inputs"])]
-        return cells
-
-    write_csv(path, header, (row(*numbered) for numbered in enumerate(results)))

@@ -21,8 +21,8 @@ from pylann.errors import PylannError
 from pylann.files import LANN_FILE, MODELS_CSV, PICTURE, SEEDS_CSV
 from pylann.lann.analysis.bootstrap import MOST_RESAMPLES
 from pylann.lann.options import METHODS, SHARES, Options
-from pylann.models.dispatch import MODEL_SUFFIXES
-from pylann.models.torch.state_dicts import natural_order
+from pylann.models.file_formats import MODEL_SUFFIXES
+from pylann.models.torch.layer_order import natural_order
 from pylann.plot.canvas import is_picture, picture_format, save_figure
 from pylann.wording import printable
 

@@ -136,10 +136,8 @@ def _table(
             raise
         raise PylannError(f"{error}. If its commas are decimal, give --decimal comma") from None
     reader = NumberReader(table, choice.positions, file.decimal, file.all_rows)
-    with as_matrix(reader.blocks(), len(choice.positions), np.dtype(np.float64), memory) as (
-        array,
-        held,
-    ):
+    matrix = as_matrix(reader.blocks(), len(choice.positions), np.dtype(np.float64), memory)
+    with matrix as (array, held):
         reader.ending.require_no_summary(array)
         columns.require_no_counter(choice, array)
         yield Opened(array, held, choice.columns, (*reader.notes, *choice.notes))

@@ -93,7 +93,7 @@ class Rows:
         count = _SAMPLE_VALUES // math.prod(self.source.shape[1:])
         return sample_indices(len(self), min(max(count, _LEAST_SAMPLE), _MOST_SAMPLE))
 
-    def telling(self) -> np.ndarray:
+    def typical_and_extreme(self) -> np.ndarray:
         """A few rows as given, to check a model on: some typical, and some extreme."""
         sample = self.sample()
         values = self[sample]

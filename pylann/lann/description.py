@@ -39,16 +39,16 @@ def by_layer(lann: "LANN") -> list[dict[str, Any]]:
 
 def to_dict(lann: "LANN") -> dict[str, Any]:
     """See `LANN.to_dict`."""
-    facts = _attributes(lann, (*_MEASURES, *_SETTINGS)) | {
+    facts = attributes(lann, (*_MEASURES, *_SETTINGS)) | {
         "output": "a function" if callable(lann.output) else lann.output,
         "by_layer": by_layer(lann),
-        "sites": [_attributes(site, _OF_A_SITE) for site in lann.sites],
+        "sites": [attributes(site, _OF_A_SITE) for site in lann.sites],
         "activations": [site.activation for site in lann.sites],
-        **_attributes(lann.structure, ("inputs", "notes")),
+        **attributes(lann.structure, ("inputs", "notes")),
     }
     facts["columns"], facts["data_notes"] = _columns_and_notes(lann)
     if isinstance(lann.model, Network):
-        facts |= _attributes(lann.model, _OF_A_CHAIN) | {
+        facts |= attributes(lann.model, _OF_A_CHAIN) | {
             "refit_weights": lann.refitted is not None,
             "certificate": lann.certificate and vars(lann.certificate),
             "looks_unscaled": bool(lann.data and lann.data.warning),
@@ -83,6 +83,7 @@ def report_lines(lann: "LANN") -> list[tuple[str, str]]:
         bound = "" if lann.bounds_regions else ", no bound on regions"
         complexity = f"{lann.complexity:.6g} ({lann.method} method{bound})"
     by_table = [f"{int((lann.pieces[site] - 1).sum()):,}" for site, *_ in lann.groups]
+    parts = f" ({listed(by_table)})" if len(by_table) > 1 else ""
     unit = " of each output's spread" if lann.relative else ""
     tolerance = f" (tolerance {lann.tolerance:g})" if lann.tolerance else ""
     proof = lann.certificate
@@ -94,7 +95,7 @@ def report_lines(lann: "LANN") -> list[tuple[str, str]]:
         *data_lines(lann),
         ("complexity", complexity),
         *kink_lines(lann),
-        ("breakpoints", f"{lann.breakpoints:,}" + f" ({listed(by_table)})" * (len(by_table) > 1)),
+        ("breakpoints", f"{lann.breakpoints:,}{parts}"),
         ("mean error", f"{lann.error:.4g}{unit}{tolerance}"),
         ("largest error", f"{lann.max_error:.4g} on {lann.rows:,} rows"),
         ("proved error", proof and f"{listed(rounded_outward(proof.bound))} on the whole box"),
@@ -114,7 +115,7 @@ def bootstrap_lines(found: "Bootstrap") -> list[tuple[str, str]]:
 def kink_lines(lann: "LANN") -> list[tuple[str, str]]:
     """Where C says next to nothing, a pointer to the method that does."""
     keeps_kinks = lann.method == "tangent" and any(site.curve.kinks for site in lann.sites)
-    return [("note", _KEPT_KINKS)] * keeps_kinks
+    return [("note", _KEPT_KINKS)] if keeps_kinks else []
 
 
 def data_lines(lann: "LANN") -> list[tuple[str, str]]:
@@ -139,5 +140,6 @@ def _columns_and_notes(lann: "LANN") -> tuple[Sequence[str] | None, Sequence[str
     return lann.model.columns, lann.model.data_notes
 
 
-def _attributes(owner: object, names: tuple[str, ...]) -> dict[str, Any]:
+def attributes(owner: object, names: Sequence[str]) -> dict[str, Any]:
+    """These attributes, by name."""
     return {name: getattr(owner, name) for name in names}

@@ -18,9 +18,9 @@ from pylann.lann.forward.error import ErrorEvaluator
 from pylann.lann.forward.opening import errors_of
 from pylann.lann.general import GeneralModel
 from pylann.lann.options import Options
+from pylann.lann.piece_files import write_pieces_csv, write_pieces_json
 from pylann.lann.pieces import Neuron, PieceTable
 from pylann.lann.summary import DataSummary
-from pylann.lann.tables import write_pieces_csv, write_pieces_json
 from pylann.lann.verify import relu
 from pylann.lann.verify.certificate import Certificate
 from pylann.models.dispatch import as_network
@@ -346,16 +346,8 @@ class LANN:
         """
         from pylann.lann.analysis import regions
 
-        window = Window.of(
-            self.network.widths[0],
-            low,
-            high,
-            origin,
-            directions,
-            start,
-            end,
-            self.network.inputs.names,
-        )
+        inputs, names = self.network.widths[0], self.network.inputs.names
+        window = Window.of(inputs, low, high, origin, directions, start, end, names)
         return regions.count(self.layers, self.neuron_tables(), window, limit, threads, progress)
 
     def bounds(self, low: Any, high: Any) -> tuple[np.ndarray, ...]:
@@ -491,7 +483,7 @@ class LANN:
         Args:
             path: the file to write.
         """
-        write_pieces_csv(path, self.sites, self.tables, self.refitted)
+        write_pieces_csv(self, path)
 
     def to_json(self, path: FilePath) -> None:
         """Write each distinct function's breakpoints, slopes and intercepts as JSON.
@@ -504,7 +496,7 @@ class LANN:
         Args:
             path: the file to write.
         """
-        write_pieces_json(path, self.sites, self.groups, self.tables, self.refitted)
+        write_pieces_json(self, path)
 
     def save(self, path: FilePath) -> None:
         """Write a file that `pylann.load` reads.
@@ -512,7 +504,7 @@ class LANN:
         Args:
             path: the file to write. One that exists is replaced whole, or not at all.
         """
-        storage.write(path, vars(self))
+        storage.write(self, path)
 
     def neuron_tables(self) -> list[PieceTable]:
         """Return `tables` with a function for each neuron, also where they share one."""

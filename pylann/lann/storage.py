@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,12 +12,17 @@ from pylann.activations import curve_named
 from pylann.errors import PylannError
 from pylann.files import FilePath, atomic_write
 from pylann.inputs import Inputs
+from pylann.lann.description import attributes
 from pylann.lann.general import GeneralModel
 from pylann.lann.pieces import PieceTable
 from pylann.lann.summary import DataSummary
 from pylann.lann.verify.certificate import Certificate
 from pylann.network import Network
 from pylann.sites import Site, Structure, structure_of
+
+if TYPE_CHECKING:
+    from pylann.lann.result import LANN
+
 
 FORMAT, VERSION = "pylann-lann", 2
 
@@ -49,36 +54,38 @@ class _NewerFormat(PylannError):
     pass
 
 
-def write(path: FilePath, fields: Mapping[str, Any]) -> None:
-    """Save a LANN's fields."""
-    model, groups, output = fields["model"], fields["groups"], fields["output"]
-    header = {"format": FORMAT, "version": VERSION} | {name: fields[name] for name in _SCALARS}
-    header |= {"share": fields["share"], "groups": groups}
-    header["output"] = {"function": True} if callable(output) else output
-    structure = structure_of(model) if isinstance(model, Network) else model.structure
-    header["sites"] = [vars(site) | {"curve": site.activation} for site in structure.sites]
-    arrays = {"units": fields["error_scales"]}
-    for site, *_ in groups:
-        table = fields["tables"][site]
-        members = {"pieces": fields["pieces"][site], "starts": table.starts, "lines": table.lines}
+def write(lann: "LANN", path: FilePath) -> None:
+    """See `LANN.save`."""
+    model = lann.model
+    header = {"format": FORMAT, "version": VERSION}
+    header |= attributes(lann, (*_SCALARS, "share", "groups"))
+    header["output"] = {"function": True} if callable(lann.output) else lann.output
+    header["sites"] = [vars(site) | {"curve": site.activation} for site in lann.sites]
+    arrays: dict[str, Any] = {"units": lann.error_scales}
+    for site, *_ in lann.groups:
+        table = lann.tables[site]
+        members = {"pieces": lann.pieces[site], "starts": table.starts, "lines": table.lines}
         arrays |= {f"{name}_{site}": array for name, array in members.items()}
     if isinstance(model, Network):
-        header |= {name: getattr(model, name) for name in _OF_NETWORK}
-        header["inputs"] = vars(model.inputs)
-        by_layer = {"weights": model.weights, "biases": model.biases}
-        by_layer["mean_slopes"] = fields["mean_slopes"]
-        if refitted := fields["refitted"]:
-            by_layer |= {"refitted_weights": refitted.weights, "refitted_biases": refitted.biases}
-        if certificate := fields["certificate"]:
-            arrays |= {f"certificate_{name}": part for name, part in vars(certificate).items()}
-        arrays |= {f"{name}_{i}": a for name in by_layer for i, a in enumerate(by_layer[name])}
+        header |= attributes(model, _OF_NETWORK) | {"inputs": vars(model.inputs)}
+        arrays |= _dense_arrays(lann)
     else:
-        header["model"] = {name: getattr(model, name) for name in _OF_MODULE}
-        header["structure"] = {name: getattr(structure, name) for name in _OF_STRUCTURE}
-    if data := fields["data"]:
-        header["data"] = vars(data)
+        header["model"] = attributes(model, _OF_MODULE)
+        header["structure"] = attributes(model.structure, _OF_STRUCTURE)
+    if lann.data:
+        header["data"] = vars(lann.data)
     with atomic_write(path) as file:
         np.savez(file, header=json.dumps(header, default=lambda array: array.tolist()), **arrays)
+
+
+def _dense_arrays(lann: "LANN") -> dict[str, Any]:
+    by_layer = attributes(lann.network, ("weights", "biases")) | {"mean_slopes": lann.mean_slopes}
+    if refitted := lann.refitted:
+        by_layer |= {"refitted_weights": refitted.weights, "refitted_biases": refitted.biases}
+    arrays = {f"{name}_{i}": array for name in by_layer for i, array in enumerate(by_layer[name])}
+    if lann.certificate:
+        arrays |= {f"certificate_{name}": part for name, part in vars(lann.certificate).items()}
+    return arrays
 
 
 def saved_output(output: Any) -> Any:

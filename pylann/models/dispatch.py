@@ -8,22 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pylann.errors import PylannError, UnsupportedModel, import_extra, whole_number
-from pylann.limits import MAX_MODEL_BYTES, MAX_NODES, reading, require_within
+from pylann.limits import reading
+from pylann.models.file_formats import KNOWN_FORMATS, file_format
 from pylann.models.folding import Activations, activation_names
+from pylann.models.onnx.protos import load_model
 from pylann.models.operations import Activate, Chain
 from pylann.models.source import FoldedChain, Source
 from pylann.network import Network
 
 if TYPE_CHECKING:
     from torch import nn
-
-MODEL_SUFFIXES = (
-    *(".pt", ".pth", ".ckpt", ".bin", ".tar", ".safetensors"),
-    *(".onnx", ".keras", ".h5", ".zip"),
-)
-
-_TORCH_MAGIC = bytes.fromhex("8a0a6cfc9c46f9206aa85019")  # Opens torch's older format.
-_FORMATS = "a torch, safetensors, ONNX or Keras file"
 
 
 def as_network(
@@ -88,7 +82,7 @@ def read_model(
 
         return LiveModule(model, activation, layers, shape)
     if isinstance(model, str | os.PathLike):
-        with reading(os.fspath(model), _FORMATS):
+        with reading(os.fspath(model), KNOWN_FORMATS):
             chain = _read_file(os.fspath(model), activation, layers, shape)
             return FoldedChain(chain, activation, shape)
     if type(model).__name__ == "ModelProto":
@@ -117,11 +111,9 @@ def runnable_model(model: Any) -> "nn.Module | None":
     if type(model).__name__ == "ModelProto":
         return _graph_module(model, None)
     if isinstance(model, str | os.PathLike):
-        with reading(path := os.fspath(model), _FORMATS):
+        with reading(path := os.fspath(model), KNOWN_FORMATS):
             if file_format(path) == "onnx":
-                onnx = import_extra("onnx", "onnx", "reading an ONNX file")
-                proto = onnx.load(path, format="protobuf", load_external_data=False)
-                return _graph_module(proto, os.path.dirname(os.path.abspath(path)))
+                return _graph_module(*load_model(path))
     return None
 
 
@@ -145,7 +137,7 @@ def _from_arrays(model: Any, activation: Any) -> Network:
         return Network(model[0], model[1], () if activation is None else activation)
     raise UnsupportedModel(
         f"cannot read a model from a {type(model).__name__}: pass a Network, a torch module, "
-        f"a scikit-learn MLP, or the path of {_FORMATS}"
+        f"a scikit-learn MLP, or the path of {KNOWN_FORMATS}"
     )
 
 
@@ -153,7 +145,7 @@ def _read_file(
     path: str, activation: Any, layers: Sequence[str] | None, shape: tuple[int, ...] | None
 ) -> Chain:
     from pylann.models.keras.files import read_keras_file
-    from pylann.models.onnx.files import read_onnx_file
+    from pylann.models.onnx.files import read_onnx
     from pylann.models.torch.files import read_checkpoint, read_safetensors
     from pylann.models.torch.pickles import load
     from pylann.models.torch.policies import read_policy
@@ -167,55 +159,5 @@ def _read_file(
             return read_policy(path, layers)
         case "keras":
             return read_keras_file(path, layers, shape)
-    return read_onnx_file(path, layers, shape)
-
-
-def file_format(path: str) -> str:
-    """The format, by content: the same suffixes are used for all kinds of things."""
-    if not os.path.isfile(path):
-        raise PylannError(f"{path} is not a file")
-    require_within(os.path.getsize(path), MAX_MODEL_BYTES, "bytes")
-    with open(path, "rb") as file:
-        start = file.read(64)
-    if start[8:10] == b'{"' and int.from_bytes(start[:8], "little") < 2**32:
-        return "safetensors"
-    if start.startswith(b"PK"):
-        return _archive_format(path)
-    if start.startswith(b"\x89HDF"):
-        return "keras"
-    if start.startswith(b"\x08"):
-        return "onnx"
-    if _TORCH_MAGIC in start:
-        return "torch"
-    if start.startswith(b"\x80"):
-        raise PylannError(
-            "it is a pickle, and opening one runs its code. If you trust it, load it in Python "
-            "and pass the model to pylann there"
-        )
-    if start.startswith(b"version https://git-lfs"):
-        raise PylannError("it is a Git LFS pointer: fetch the model with `git lfs pull`")
-    raise PylannError(f"{path} is not {_FORMATS}" if start else f"{path} is empty")
-
-
-def _archive_format(path: str) -> str:
-    import zipfile
-
-    with zipfile.ZipFile(path) as archive:
-        members = archive.infolist()
-    require_within(len(members), MAX_NODES, "tensors and other parts")
-    require_within(sum(m.file_size for m in members), MAX_MODEL_BYTES, "bytes when unpacked")
-    names = {os.path.basename(member.filename) for member in members}
-    if names & {"constants.pkl", "archive_format"}:
-        raise PylannError(
-            "it is TorchScript or an exported program, which is code. If you trust it, load it "
-            "with torch and pass the module to pylann"
-        )
-    if "data.pkl" in names:
-        return "torch"
-    if {"data", "policy.pth"} <= {member.filename for member in members}:
-        return "policy"
-    if "config.json" in names:
-        return "keras"
-    inside = sorted(name for name in names if name.lower().endswith(MODEL_SUFFIXES))
-    advice = f": unpack it, and pass one of {', '.join(inside[:5])}" if inside else ""
-    raise PylannError(f"{path} is an archive, but not {_FORMATS}{advice}")
+    proto, folder = load_model(path)
+    return read_onnx(proto, layers, shape, folder)

@@ -200,8 +200,10 @@ def head_steps(head: Sequence[Operation]) -> list[Step]:
             case Select(indices):
                 steps.append(("select", indices.tolist()))
             case Scale(scale, shift):
-                steps += [("mul", _finite(scale))] * bool(np.any(scale != 1))
-                steps += [("add", _finite(shift))] * bool(np.any(shift != 0))
+                if np.any(scale != 1):
+                    steps.append(("mul", _finite(scale)))
+                if np.any(shift != 0):
+                    steps.append(("add", _finite(shift)))
             case Bound(name):
                 steps.append((name, _finite(op.limits)))
             case Formula(function, "maximum" | "minimum" as name, size=1):
@@ -241,5 +243,7 @@ def _inputs(chain: Chain, first: Linear) -> Inputs:
 
 def _left_out(chain: Chain, inputs: Inputs) -> list[str]:
     idle = [a.name for a, used in zip(chain.arguments, chain.used(), strict=True) if not used]
-    idle += [f"{len(inputs.unused)} value(s) of a row"] * bool(inputs.unused)
-    return [*chain.left_out, *[f"input that reaches no layer ({', '.join(idle)})"] * bool(idle)]
+    if inputs.unused:
+        idle.append(f"{len(inputs.unused)} value(s) of a row")
+    notes = [f"input that reaches no layer ({', '.join(idle)})"] if idle else []
+    return [*chain.left_out, *notes]

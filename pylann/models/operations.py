@@ -152,7 +152,9 @@ def from_table(kind: str, parameters: Sequence[Any] = ()) -> list[Operation]:
     if not TABLE[kind].is_scaled:
         return [Activate(f"{kind}({', '.join(map(str, parameters))})" if parameters else kind)]
     name, *maps = TABLE[kind].make(*parameters)
-    before, after = ([Scale(a, b, "an activation's scale")] * ((a, b) != (1, 0)) for a, b in maps)
+    before, after = (
+        [] if (a, b) == (1, 0) else [Scale(a, b, "an activation's scale")] for a, b in maps
+    )
     return [*before, Activate(name), *after]
 
 

@@ -65,7 +65,11 @@ class FoldedChain(Source):
         if rows is not None:
             self._require_same_order(rows.columns)
         if self._chain.run is not None:
-            x = self._trial_rows() if rows is None else rows.fitted_to(self._network).telling()
+            x = (
+                self._trial_rows()
+                if rows is None
+                else rows.fitted_to(self._network).typical_and_extreme()
+            )
             x = x.reshape(len(x), -1)
             expected = self._chain.run(with_unused(x, self._asked))
             self.require_outputs(x, expected, "trial rows" if rows is None else "your rows")

@@ -98,7 +98,7 @@ def comparison_figure(
     figure.set_layout_engine("constrained", wspace=0.08)
     title = f"{lann.method.capitalize()} method"
     if lann.tolerance:
-        title += f", {'relative ' * lann.relative}tolerance {lann.tolerance:g}"
+        title += f", {'relative ' if lann.relative else ''}tolerance {lann.tolerance:g}"
     if isinstance(lann.output, str):
         title += f",\noutput {as_text(lann.output)}"
     if lann.share != "neuron":
@@ -127,9 +127,9 @@ def _standard_error(result: LANN | Bootstrap, key: str) -> float:
 def _bars(groups: Mapping[Any, Sequence[Any]], resampled: bool) -> str:
     """What the error bars are, for the axis."""
     counts = set(map(len, groups.values()))
-    seeds = f"mean ± s.d. of {f'{max(counts)} ' * (len(counts) == 1)}seeds"
+    seeds = f"mean ± s.d. of {max(counts)} seeds" if len(counts) == 1 else "mean ± s.d. of seeds"
     if max(counts) == 1:
-        return " (± bootstrap s.e.)" * resampled
+        return " (± bootstrap s.e.)" if resampled else ""
     return f" ({seeds};\nsingle runs ± bootstrap s.e.)" if resampled else f" ({seeds})"
 
 

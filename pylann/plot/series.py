@@ -56,7 +56,7 @@ def mean_and_deviation(values: Any) -> tuple[np.ndarray, np.ndarray]:
 def plus_minus(mean: float, deviation: float) -> str:
     """Such as "33.41 ± 0.12", to the deviation's second digit; the mean alone if that is NaN."""
     if not deviation > 0:
-        return f"{mean:,.6g}" + " ± 0" * bool(deviation == 0)
+        return f"{mean:,.6g} ± 0" if deviation == 0 else f"{mean:,.6g}"
     places = max(0, 1 - int(np.floor(np.log10(deviation))))
     return f"{mean:,.{places}f} ± {deviation:,.{places}f}"
 
@@ -72,9 +72,8 @@ def styled(style: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
 def draw_seeds(ax: "Axes", x: Any, values: Any, label: Any, style: Mapping[str, Any]) -> Any:
     """Draw the mean of (seeds, points) and a standard deviation to each side; return the colour."""
     mean, deviation = mean_and_deviation(values)
-    color = ax.plot(x, mean, label=None if label is None else as_text(label), **style)[
-        0
-    ].get_color()
+    (line,) = ax.plot(x, mean, label=None if label is None else as_text(label), **style)
+    color = line.get_color()
     if len(values) > 1 and len(x) > 1:
         ax.fill_between(x, mean - deviation, mean + deviation, color=color, alpha=0.2, lw=0)
     elif len(values) > 1:  # A band of no length would not show.

@@ -46,39 +46,39 @@ class CustomizedL1:
     @property
     def coefficients(self) -> list[np.ndarray]:
         """For each hidden layer, (neurons,): each neuron's coefficient."""
-        return [self.weight * shares.cpu().numpy() for shares in self._shares]
+        return [self.weight * each.cpu().numpy() for each in self._relative_slopes]
 
     def update(self) -> None:
         """Measure E|φ′| again, for the model as it is now."""
         slopes = neuron_means(self.model, self._rows, slope_sums)
         mean = np.concatenate(slopes).mean()
         # With every neuron saturated there is nothing to tell them apart, and this is plain L1.
-        self._set_shares([each / mean if mean > 0 else np.ones_like(each) for each in slopes])
+        self._set_slopes([each / mean if mean > 0 else np.ones_like(each) for each in slopes])
 
     def __call__(self) -> torch.Tensor:
         """The penalty, a scalar on the model's device."""
         terms = []
         for number, layer in enumerate(self._layers):
             weights = layer.linear.weight
-            if self._shares[number].device != weights.device:
-                with torch.inference_mode(False):  # As in `_set_shares`.
-                    self._shares[number] = self._shares[number].to(weights.device)
+            if self._relative_slopes[number].device != weights.device:
+                with torch.inference_mode(False):  # As in `_set_slopes`.
+                    self._relative_slopes[number] = self._relative_slopes[number].to(weights.device)
             sizes = weights.abs().sum(dim=1, dtype=torch.promote_types(weights.dtype, torch.float))
-            terms.append((self._shares[number] * sizes).sum())
+            terms.append((self._relative_slopes[number] * sizes).sum())
         return self.weight * sum(terms[1:], terms[0])
 
     def state_dict(self) -> dict[str, Any]:
         """The weight and the coefficients, to save in a checkpoint."""
-        shares = [each.cpu().clone() for each in self._shares]
-        return pack("CustomizedL1", weight=float(self.weight), shares=shares)
+        slopes = [each.cpu().clone() for each in self._relative_slopes]
+        return pack("CustomizedL1", weight=float(self.weight), shares=slopes)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take the weight from a saved `state`, and its coefficients until the next update."""
         require_own("CustomizedL1", state)
-        self._set_shares(neuron_values(state["shares"], self._layers))
+        self._set_slopes(neuron_values(state["shares"], self._layers))
         self.weight = state.get("weight", self.weight)
 
     # Validation hooks run in inference mode, whose tensors autograd refuses.
     @torch.inference_mode(False)
-    def _set_shares(self, shares: list[np.ndarray]) -> None:
-        self._shares = [torch.tensor(each, dtype=torch.float) for each in shares]
+    def _set_slopes(self, slopes: list[np.ndarray]) -> None:
+        self._relative_slopes = [torch.tensor(each, dtype=torch.float) for each in slopes]

@@ -9,7 +9,7 @@ import torch
 
 from pylann.errors import PylannError, UnsupportedModel
 from pylann.lann.analysis.activity import excursion_sums, neuron_means
-from pylann.lann.analysis.shares import share, whole_part
+from pylann.lann.analysis.fractions import fraction_of_layer, whole_part
 from pylann.training.held_rows import hold_rows
 from pylann.training.layers import HiddenLayer, hidden_layers
 from pylann.training.state import neuron_values, pack, require_own
@@ -56,7 +56,10 @@ class NeuronPruner:
         rows: int | None = None,
     ) -> None:
         self.model, self._optimizer = model, optimizer
-        self.fraction, self.limit = share(fraction, "fraction"), share(limit, "limit")
+        self.fraction, self.limit = (
+            fraction_of_layer(fraction, "fraction"),
+            fraction_of_layer(limit, "limit"),
+        )
         self._rows, _ = hold_rows(self, model, data, rows)
         network, self._layers = hidden_layers(model, self._rows)
         _require_trains(optimizer, [tensor for each in self._layers for tensor in _incoming(each)])

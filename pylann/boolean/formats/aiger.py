@@ -101,8 +101,9 @@ def read_aiger(path: FilePath) -> list[Circuit]:
     left_out = [
         *latches_cut(header.latches),
         *lines_left_out([line for line, _ in unused], "constraints, justice and fairness"),
-        *["the comment section left out"] * commented,
     ]
+    if commented:
+        left_out.append("the comment section left out")
     output_names = [*names["o"], *names["b"], *(f"next({name})" for name in names["l"])]
     return circuits(netlist, names["i"] + names["l"], output_names, left_out)
 

@@ -80,7 +80,8 @@ def read_blif(path: FilePath) -> list[Circuit]:
     netlist = builder.netlist([literals[name] for _, name in wanted], known)
     left_out += [text for what, some in skipped.items() for text in lines_left_out(some, what)]
     left_out += latches_cut(len(latches))
-    left_out += ["there is no .end line: check that the file is whole"] * (not ended)
+    if not ended:
+        left_out.append("there is no .end line: check that the file is whole")
     return circuits(netlist, [name for _, name in inputs], names, left_out)
 
 

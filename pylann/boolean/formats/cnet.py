@@ -16,7 +16,7 @@ from pylann.boolean.formats.contents import filled_lines, lines_left_out, read_u
 from pylann.boolean.formats.covers import wide_circuits
 from pylann.boolean.formats.cubes import FREE, ONE, ZERO, fill_tables
 from pylann.boolean.formats.signals import MAX_FILE_BYTES
-from pylann.boolean.table import labelled
+from pylann.boolean.table import unchecked_table
 from pylann.data.text import line_error
 from pylann.files import FilePath
 from pylann.wording import listed
@@ -120,12 +120,12 @@ def _function(
             covered[row[-1] & 1] |= _rows_of(row[:-1])
         if not covered[0] & covered[1]:
             words = np.frombuffer(covered[1].to_bytes(8 * bits.word_count(inputs), "little"), "<u8")
-            return labelled(words, inputs, name, reads, notes)
+            return unchecked_table(words, inputs, name, reads, notes)
     codes = np.frombuffer(symbols.translate(_CODES), np.uint8).reshape(-1, width)
     # Taking the zeros as listed finds a row that is both 0 and 1. Only the values are kept.
     cover = path, codes, inputs, "fr", line_of
     if inputs <= bits.MAX_INPUTS:
-        return labelled(next(fill_tables(*cover))[0], inputs, name, reads, notes)
+        return unchecked_table(next(fill_tables(*cover))[0], inputs, name, reads, notes)
     (circuit,) = wide_circuits(*cover, reads, [name], notes)
     circuit.netlist.outputs[:, 1] = TRUE
     return replace(circuit, left_out=notes)

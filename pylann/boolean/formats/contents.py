@@ -58,10 +58,12 @@ def lines_left_out(lines: Sequence[int], what: str) -> list[str]:
     spans = [f"{first}-{last}" if last > first else str(first) for first, last in runs[:8]]
     if more := sum(last - first + 1 for first, last in runs[8:]):
         spans[-1] += f" and {more:,} more"
-    return [f"line{'s' * (len(lines) > 1)} {', '.join(spans)} left out as {what}"] if lines else []
+    noun = "line" if len(lines) == 1 else "lines"
+    return [f"{noun} {', '.join(spans)} left out as {what}"] if lines else []
 
 
-def require_size(path: FilePath, line: int, inputs: int = 0, outputs: int = 0) -> None:
+def require_table_size(path: FilePath, line: int, inputs: int, outputs: int) -> None:
+    """Refuse more inputs than a truth table can have, or too many outputs."""
     for what, count, most in ("inputs", inputs, MAX_INPUTS), ("outputs", outputs, MAX_OUTPUTS):
         if count > most:
             raise line_error(path, line, f"{count:,} {what}, but the limit is {most:,}")

@@ -112,7 +112,7 @@ class Formula:
                 else:
                     raise self._error(index, "closes no parenthesis")
             else:
-                call = ", and functions are not read" * (code == _OPEN)
+                call = ", and functions are not read" if code == _OPEN else ""
                 raise self._error(index, f"needs an operator before it{call}")
         if not self._tokens:
             raise PylannError("the formula is empty")

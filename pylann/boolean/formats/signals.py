@@ -43,7 +43,7 @@ def in_order(
                     raise line_error(path, gates[reader][0], f"signal {signal!r} is not defined")
                 if signal in waiting:
                     cycle = list(map(repr, waiting))[list(waiting).index(signal) :]
-                    shown = ", ".join(cycle[:8]) + ", ..." * (len(cycle) > 8)
+                    shown = ", ".join(cycle[:8]) + (", ..." if len(cycle) > 8 else "")
                     raise line_error(path, gates[signal][0], f"a cycle runs through {shown}")
                 waiting[signal] = iter(gates[signal][1])
                 break

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from pylann.boolean.formats.contents import MAX_FILE_BYTES, Outputs, read_lines, require_size
+from pylann.boolean.formats.contents import MAX_FILE_BYTES, Outputs, read_lines, require_table_size
 from pylann.data.text import line_error
 from pylann.errors import PylannError
 from pylann.files import FilePath
@@ -26,7 +26,7 @@ def read_truth(path: FilePath, hexadecimal: bool = False) -> Outputs:
             raise line_error(path, line, f"{rows:,} rows, but the lines before have {size:,}")
         tables.append(words)
         size = rows
-        require_size(path, line, rows.bit_length() - 1, len(tables))
+        require_table_size(path, line, rows.bit_length() - 1, len(tables))
     if not tables:
         raise PylannError(f"{os.fspath(path)} has no truth table")
     if size == 1 and len(tables) > 1:

@@ -31,7 +31,7 @@ from pylann.errors import PylannError
 from pylann.files import FilePath
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2**15
-_TELLING_COLUMNS, _TELLING_CELLS = 64, 2**10  # Enough to judge a very wide table by.
+_SAMPLE_COLUMNS, _SAMPLE_CELLS = 64, 2**10  # Enough to judge a very wide table by.
 _HEADER_OR_DATA = (
     "may be a header or data: say which with --header or --no-header (in Python, pass a DataFrame "
     "or an array)"
@@ -146,7 +146,7 @@ def _best_split(
     for found, separator, rows in splits:
         if found and 2 * found >= most:
             return separator, rows
-    where = f" in its first {len(lines)} lines" * (len(lines) >= _SAMPLE_LINES)
+    where = f" in its first {len(lines)} lines" if len(lines) >= _SAMPLE_LINES else ""
     raise failure or PylannError(f"{path} has no rows of data{where}")
 
 
@@ -180,7 +180,7 @@ class _Sample:
         later = valued[len(valued) // 4 :]  # The first may be settings, such as "rate,100".
         stored = multimode(map(len, later))[-1]
         later = [cells for cells in later if len(cells) == stored]
-        later = later[-1 - _TELLING_CELLS // stored :]
+        later = later[-1 - _SAMPLE_CELLS // stored :]
         counts = [sum(map(is_value, column)) for column in zip(*later, strict=True)]
         most = max(counts)
         numeric = [column for column, count in enumerate(counts) if 2 * count >= most]
@@ -237,7 +237,7 @@ class _Sample:
         return [cells[column] for column in self.numeric if column < len(cells)]
 
     def _first_with_values(self) -> int:
-        some = self.numeric[:: len(self.numeric) // _TELLING_COLUMNS + 1]
+        some = self.numeric[:: len(self.numeric) // _SAMPLE_COLUMNS + 1]
         counts = [sum(self.is_value(c[i]) for i in some if i < len(c)) for _, c in self.rows]
         usual = max(multimode(filter(None, counts)))
         start = next(index for index, count in enumerate(counts) if count >= usual)
@@ -286,12 +286,11 @@ class _Sample:
             return found - 1
         if any(map(self.is_value, lower[1])):
             return found
+        choice = ", or choose the columns by name with --columns" if of_numbers else ""
         raise self._error(
             lower,
             f"may be the header, or else units or a bad row below the header on line "
-            f"{upper[0]}. Delete the line that is not the header"
-            + ", or choose the columns by name with --columns"
-            * of_numbers,
+            f"{upper[0]}. Delete the line that is not the header{choice}",
         )
 
     def _gap(self, index: int) -> int:

@@ -21,7 +21,7 @@ from pylann.errors import PylannError
 
 _BLOCK_CHARACTERS = 2**18
 _BLOCK_VALUES = 2**15
-_TELLING_CELLS = 2000
+_SAMPLE_CELLS = 2000
 _SWAP_POINT_AND_COMMA = bytes.maketrans(b".,", b",.")
 _SAY_MARK = "--decimal point or --decimal comma (in Python, pass a DataFrame or an array)"
 
@@ -55,7 +55,7 @@ class NumberReader:
     @property
     def notes(self) -> tuple[str, ...]:
         """What was left out and what was assumed, once all blocks are read."""
-        commas = ["numbers read with decimal commas"] * (self._mark == ",")
+        commas = ["numbers read with decimal commas"] if self._mark == "," else []
         return (*self._table.above, *self._gaps.notes(), *self._notes, *commas)
 
     def blocks(self, trim: bool = True) -> Iterator[np.ndarray]:
@@ -156,7 +156,7 @@ class NumberReader:
                 elif mark := shown_mark(cell):
                     self._mark = mark
                     return
-            if len(doubtful) > _TELLING_CELLS:
+            if len(doubtful) > _SAMPLE_CELLS:
                 break
         if not doubtful:
             return

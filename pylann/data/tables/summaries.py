@@ -13,7 +13,7 @@ import numpy as np
 EDGE_ROWS = 12
 
 _RARE = 5e-5
-_SAMPLE_ROWS, _TELLING_COLUMNS, _CHUNK_ROWS = 512, 16, 2**14
+_SAMPLE_ROWS, _SAMPLE_COLUMNS, _CHUNK_ROWS = 512, 16, 2**14
 _FEWEST_VALUES = 5  # A designed experiment has no more levels than this.
 _FIRST_STARTS, _MOST_CANDIDATES = 3, 8
 _ROUND = 1 / 30  # of a column's spread
@@ -42,7 +42,7 @@ def find_summary(array: np.ndarray, is_labelled: Callable[[int], bool]) -> tuple
     """
     last = len(array) - 1
     with np.errstate(all="ignore"):
-        columns, digits = _telling_columns(array)
+        columns, digits = _finest_columns(array)
         if last < 3 or not columns:
             return None
         for index, name, side in _at_edges(columns, digits, is_labelled):
@@ -59,11 +59,11 @@ def find_summary(array: np.ndarray, is_labelled: Callable[[int], bool]) -> tuple
     return None
 
 
-def _telling_columns(array: np.ndarray) -> tuple[list[np.ndarray], list[float]]:
+def _finest_columns(array: np.ndarray) -> tuple[list[np.ndarray], list[float]]:
     """The columns that vary most finely, and the place value of each one's last digit."""
     sample = array[:: len(array) // 32 + 1, :: array.shape[1] // 256 + 1]
     levels = np.count_nonzero(np.diff(np.sort(sample, axis=0), axis=0), axis=0)
-    best = np.argsort(-levels, kind="stable")[:_TELLING_COLUMNS].tolist()
+    best = np.argsort(-levels, kind="stable")[:_SAMPLE_COLUMNS].tolist()
     digits = [sorted(map(_digit, sample[:, i].tolist()))[len(sample) // 4] for i in best]
     return [array[:, i * (array.shape[1] // 256 + 1)] for i in best], digits
 
@@ -87,10 +87,10 @@ def _at_edges(
                 if not _equals(row[0], statistic(*moments), own, digits[0], name, moments[0]):
                     continue
                 run = [column[others] for column in columns]
-                telling = is_labelled(index) or (
+                is_evident = is_labelled(index) or (
                     len(run[0]) > 3 and _chance(row, run, digits, name) * (depth + 1) ** 2 < _RARE
                 )
-                if telling and all(
+                if is_evident and all(
                     _equals(v, statistic(*_Moments(c).with_values([])), _digit(v), d, name, len(c))
                     for v, c, d in zip(row, run, digits, strict=True)
                 ):
@@ -108,8 +108,9 @@ class _Moments:
         if cut > 0:
             x.partition(cut)
             x[cut:].partition(len(x) - 2 * cut)
-        self._values = [x.min().item(), *x[cut:-cut].tolist(), x.max().item()] * (cut > 0)
-        self._values = self._values or x.tolist()
+            self._values = [x.min().item(), *x[cut:-cut].tolist(), x.max().item()]
+        else:
+            self._values = x.tolist()
         x -= self._mean
         self._squares = float(np.einsum("i,i", x, x))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pylann.errors import PylannError, whole_number
 from pylann.kernels import Array
-from pylann.lann.analysis.shares import share, whole_part
+from pylann.lann.analysis.fractions import fraction_of_layer, whole_part
 from pylann.lann.forward.dense import DenseChain
 from pylann.lann.forward.opening import open_dense
 from pylann.lann.options import Options
@@ -94,9 +94,11 @@ def ablation(
         array([[[0.5]]])
     """
     given = np.ravel(fractions).tolist()
-    shares = np.array([0.0 if each == 0 else share(each, "a fraction") for each in given])
+    checked = np.array(
+        [0.0 if each == 0 else fraction_of_layer(each, "a fraction") for each in given]
+    )
     repeats = whole_number(repeats, "repeats", 1)
-    if not 0 < (trials := len(shares) * repeats) <= MOST_TRIALS:
+    if not 0 < (trials := len(checked) * repeats) <= MOST_TRIALS:
         raise PylannError(f"fractions times repeats must be from 1 to {MOST_TRIALS:,}")
     random = np.random.default_rng(whole_number(seed, "the seed"))
     options = Options(
@@ -113,18 +115,18 @@ def ablation(
         flips = np.zeros((len(f.sites), trials))
         for layer, width in enumerate(site.neurons for site in f.sites):
             counts = np.repeat(
-                [max(each > 0, whole_part(each * width)) for each in shares], repeats
+                [max(each > 0, whole_part(each * width)) for each in checked], repeats
             )
             for start in range(0, trials, _TASK_TRIALS):
                 some = slice(start, start + _TASK_TRIALS)
                 kept = np.array([random.permutation(width) >= count for count in counts[some]])
                 flips[layer, some] = _flipped(f, layer, kept.astype(f.dtype))
                 advance(len(kept))
-    return Ablation(shares, flips.reshape(len(flips), len(shares), repeats))
+    return Ablation(checked, flips.reshape(len(flips), len(checked), repeats))
 
 
 def _flipped(f: DenseChain, ablated: int, kept: np.ndarray) -> np.ndarray:
-    """For each row of `kept`, a mask of a site's neurons: the share of labels that change."""
+    """For each row of `kept`, a mask of a site's neurons: the fraction of labels that change."""
     arrays, masks = f.batches.arrays, f.batches.arrays.put(kept)
 
     def run_batch(batch: int, worker: int) -> list[Array]:

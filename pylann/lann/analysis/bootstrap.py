@@ -70,10 +70,8 @@ class Bootstrap:
         return max(_measure(self.lann) - reach, 0.0), _measure(self.lann) + reach
 
     def __repr__(self) -> str:
-        name, (low, high) = (
-            "breakpoints" if self.complexity is None else "complexity",
-            self.interval,
-        )
+        name = "breakpoints" if self.complexity is None else "complexity"
+        low, high = self.interval
         return (
             f"Bootstrap({name}={_measure(self.lann):.6g} ± {self.standard_error:.2g}, 95% interval "
             f"{low:.6g} to {high:.6g}, {len(self.samples)} resamples)"
@@ -162,7 +160,7 @@ class _NearbyStops:
         step, _, tolerance = self._stop
         if not tolerance:
             return self._until(schedule, errors)
-        for _ in range(3 * (self._power > 0.5)):
+        for _ in range(3 if self._power > 0.5 else 0):
             if schedule.extend(step + 1) <= step:
                 break
             error = errors.measure(schedule.versions([step])).error

@@ -67,8 +67,10 @@ def _cuts(
     regions, budget = 1, _FIRST_BUDGET
     with progress_bar("Counting", None, "regions", progress) as advance:
         while polygons:
-            hands = [polygons[first::threads] for first in range(min(threads, len(polygons)))]
-            results = run_tasks(partial(_play, layers, hands, budget), len(hands), threads)
+            portions = [polygons[first::threads] for first in range(min(threads, len(polygons)))]
+            results = run_tasks(
+                partial(_subdivide, layers, portions, budget), len(portions), threads
+            )
             polygons = sorted(
                 (polygon for left, _ in results for polygon in left), key=lambda c: c[0]
             )
@@ -99,15 +101,15 @@ def _hidden_layers(network: Network, tables: Sequence[PieceTable]) -> subdivisio
     )
 
 
-def _play(
+def _subdivide(
     layers: subdivision.Layers,
-    hands: list[list[tuple[int, np.ndarray]]],
+    portions: list[list[tuple[int, np.ndarray]]],
     budget: int,
     index: int,
     worker: int,
 ) -> tuple[list[tuple[int, np.ndarray]], np.ndarray]:
     """One thread's round: the polygons that it leaves, and its cuts."""
-    polygons = [polygon for _, polygon in hands[index]]
+    polygons = [polygon for _, polygon in portions[index]]
     corners = max(int(polygon[subdivision.HEADER, subdivision.CORNERS]) for polygon in polygons)
     # An odd width keeps a polygon's rows from competing for the same sets of the cache.
     width = max(np.diff(layers.firsts).max(), 2 * corners + _HEADROOM) | 1

@@ -1,26 +1,32 @@
-"""ONNX files and graphs."""
+"""An ONNX graph as a chain of operations."""
 
-import copy
 import math
-import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pylann.errors import PylannError, UnsupportedModel, import_extra
+from pylann.errors import PylannError, UnsupportedModel
 from pylann.inputs import EPSILON
-from pylann.limits import MAX_MODEL_BYTES, MAX_NODES, MAX_VALUES, require_within
+from pylann.limits import MAX_VALUES, require_within
 from pylann.models.folding import split_head
 from pylann.models.onnx.operators import Node, Uncomputed, run_node
+from pylann.models.onnx.protos import (
+    OWN_DOMAINS,
+    inlined,
+    nodes_before,
+    opset_of,
+    read_array,
+    read_attribute,
+)
 from pylann.models.onnx.runtime import run_in_batches
 from pylann.models.operations import Argument, Chain, Operation, evaluate, narrowest
 from pylann.models.tracing import TracedTensor, model_inputs, output_operations
 
 _INTEGERS = (6, 7)  # TensorProto.INT32 and INT64
 
-_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
+_DOMAINS = (*OWN_DOMAINS, "ai.onnx.ml")
 
 
 class _Trace(NamedTuple):
@@ -32,26 +38,15 @@ class _Trace(NamedTuple):
     body: Sequence[Operation]
 
 
-def read_onnx_file(
-    path: str, layers: Sequence[str] | None, input_shape: tuple[int, ...] | None
-) -> Chain:
-    """The chain of an ONNX file. External data is taken only from the file's own folder."""
-    onnx = import_extra("onnx", "onnx", "reading ONNX")
-    model = onnx.load(path, format="protobuf", load_external_data=False)
-    return read_onnx(model, layers, input_shape, os.path.dirname(os.path.abspath(path)))
-
-
 def read_onnx(
     model: Any,
     layers: Sequence[str] | None,
     input_shape: tuple[int, ...] | None,
     folder: str | None = None,
 ) -> Chain:
-    """The chain of a ModelProto."""
+    """The chain of a ModelProto. External data is taken only from `folder`."""
     flat = inlined(model)
-    opset = max((o.version for o in model.opset_import if o.domain in _DOMAINS[:2]), default=0)
-    if not opset or not flat.graph.node:
-        raise PylannError("it is cut short, or holds no ONNX graph")
+    opset = opset_of(flat)
     stored = model.graph.initializer
     require_within(sum(math.prod(tensor.dims) for tensor in stored), MAX_VALUES, "weights")
     weights = {tensor.name: read_array(tensor, folder) for tensor in stored}
@@ -145,63 +140,8 @@ def _type_name(element_type: int) -> str:
 
 def _read_names(graph: Any) -> set[str]:
     """The tensors that may reach a layer."""
-    needed: set[str] = set()
-    for node in reversed(graph.node):
-        if node.op_type in ("Gemm", "MatMul", "Conv") or needed & set(node.output):
-            needed |= set(node.input)
-    return needed
-
-
-def inlined(model: Any) -> Any:
-    """The model, with calls to the model's own functions written out."""
-    sizes: dict[tuple[str, str], int] = {}
-    for _ in range(8 if model.functions else 0):  # Functions call functions.
-        for function in model.functions:
-            calls = (sizes.get((node.domain, node.op_type), 1) for node in function.node)
-            sizes[function.domain, function.name] = min(sum(calls), 2 * MAX_NODES)
-    require_within(len(model.graph.node), MAX_NODES, "nodes in the graph")
-    nodes = sum(sizes.get((node.domain, node.op_type), 1) for node in model.graph.node)
-    require_within(nodes, MAX_NODES, "nodes in the graph")
-    if not model.functions:
-        return model
-    from onnx.inliner import inline_local_functions
-
-    model = copy.deepcopy(model)
-    defaults = {(f.domain, f.name): f.attribute_proto for f in model.functions}
-    for node in (node for part in (model.graph, *model.functions) for node in part.node):
-        given = {attribute.name for attribute in node.attribute}
-        missing = (a for a in defaults.get((node.domain, node.op_type), ()) if a.name not in given)
-        node.attribute.extend(missing)  # The inliner would take the operator's own defaults.
-    return inline_local_functions(model)
-
-
-def read_array(tensor: Any, folder: str | None) -> np.ndarray:
-    import onnx
-
-    require_within(math.prod(tensor.dims), MAX_VALUES, "weights")
-    if onnx.external_data_helper.uses_external_data(tensor):
-        if folder is None:
-            raise PylannError("the model's external data is not loaded: pass the file's path")
-        entries = {entry.key: entry.value for entry in tensor.external_data}
-        location = os.path.realpath(os.path.join(folder, entries["location"]))
-        if not location.startswith(os.path.join(os.path.realpath(folder), "")):
-            raise PylannError(f"its external data {entries['location']!r} is outside its folder")
-        if not os.path.isfile(location):
-            raise PylannError(f"its weights are in {entries['location']!r}, which is missing")
-        require_within(os.path.getsize(location), MAX_MODEL_BYTES, "bytes of external data")
-    array = onnx.numpy_helper.to_array(tensor, folder or "")
-    return array.astype(np.float32) if tensor.data_type == onnx.TensorProto.BFLOAT16 else array
-
-
-def read_attribute(attribute: Any, folder: str | None) -> Any:
-    import onnx
-
-    value = onnx.helper.get_attribute_value(attribute)
-    if isinstance(value, float):
-        return float(str(np.float32(value)))  # 0.2, as the user wrote it
-    if isinstance(value, onnx.TensorProto):
-        return read_array(value, folder)
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
+    layers = (node for node in graph.node if node.op_type in ("Gemm", "MatMul", "Conv"))
+    return nodes_before(graph, (name for node in layers for name in node.output))[1]
 
 
 def _name(node: Any) -> str:

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from pylann.errors import PylannError, UnsupportedModel, import_extra
 from pylann.inputs import EPSILON, long_axes, require_same_axes
 from pylann.limits import MAX_VALUES, require_within
-from pylann.models.onnx.files import inlined, read_array
 from pylann.models.onnx.heads import measured_outputs, remove_draws
 from pylann.models.onnx.interpreter.batching import (
     RowAxes,
@@ -28,6 +27,7 @@ from pylann.models.onnx.interpreter.fusion import fuse
 from pylann.models.onnx.interpreter.graph import read_graph
 from pylann.models.onnx.interpreter.program import Program, Tensors
 from pylann.models.onnx.interpreter.weights import place_constants
+from pylann.models.onnx.protos import inlined, nodes_before, not_of_its_type, opset_of, read_array
 from pylann.models.onnx.runtime import run_model
 
 Shape = tuple[int | None, ...]
@@ -40,8 +40,7 @@ _NARROW = {10: "float16", 16: "bfloat16"}  # by TensorProto's numbers
 def graph_module(model: Any, folder: str | None) -> "GraphModule":
     """A ModelProto as a torch module. External data is taken only from `folder`."""
     onnx = import_extra("onnx", "onnx", "reading ONNX")
-    if not model.graph.node or not {o.domain for o in model.opset_import} & {"", "ai.onnx"}:
-        raise PylannError("it is cut short, or holds no ONNX graph")
+    opset_of(model)  # It refuses an empty model.
     flat = inlined(model)
     flat = copy.deepcopy(model) if flat is model else flat
     tensors = list(_stored_tensors(flat.graph))
@@ -68,7 +67,7 @@ class GraphModule(nn.Module):
         outputs, left_out = measured_outputs(model.graph)
         graph = read_graph(model, outputs)
         fuse(graph)
-        read = {name for step in graph.steps for name in step.reads} | set(outputs.values())
+        read = {name for node in graph.nodes for name in node.reads} | set(outputs.values())
         given = [x for x in model.graph.input if x.name not in graph.constants]
         inputs = [x for x in given if x.name in read]
         self._unread = [x.name for x in given if x.name not in read]
@@ -86,7 +85,7 @@ class GraphModule(nn.Module):
         self._saved = _cut(model, outputs).SerializeToString()
         self._program = Program([], {}, {}, {})  # No weight may take this name.
         arrays, weights = place_constants(graph, self)
-        self._program = Program(graph.steps, arrays, weights, outputs)
+        self._program = Program(graph.nodes, arrays, weights, outputs)
         self.eval()
         if self._saved_rows:
             with suppress(PylannError):  # Made-up rows may not suit the graph.
@@ -190,7 +189,7 @@ class GraphModule(nn.Module):
         surplus = len(args) > len(self.row_shapes) or len(given) < len(args) + len(kwargs)
         given = {name: x for name, x in given.items() if name not in self._unread}
         if surplus or given.keys() != self.row_shapes.keys():
-            found = [f"{len(args)} by position"] * bool(args) + list(kwargs)
+            found = [f"{len(args)} by position", *kwargs] if args else list(kwargs)
             raise PylannError(
                 f"the graph's inputs are {', '.join(self.row_shapes)}, but the data gives "
                 f"{', '.join(found) or 'none'}: give each batch as a dict with the graph's names"
@@ -233,10 +232,7 @@ def _in_type(x: Tensor, element_type: int, name: str) -> Tensor:
         return x
     converted = x.to(dtype)
     if not dtype.is_floating_point and (changed := converted != x).any():
-        raise PylannError(
-            f"the graph's input {name} is {str(dtype).removeprefix('torch.')}, but the data has "
-            f"{x[changed][0].item():g}: give the rows as the model takes them, unscaled"
-        )
+        raise not_of_its_type(name, str(dtype).removeprefix("torch."), x[changed][0].item())
     return converted
 
 
@@ -280,12 +276,10 @@ def _cut(model: Any, outputs: dict[str, str]) -> Any:
     """The model, with only these outputs, and the nodes and inputs that they need."""
     from onnx.helper import make_empty_tensor_value_info
 
-    graph, needed = model.graph, set(outputs.values())
-    for i in reversed(range(len(graph.node))):
-        if needed.intersection(filter(None, graph.node[i].output)):
-            needed.update(_reads(graph.node[i]))
-        else:
-            del graph.node[i]
+    graph = model.graph
+    kept, needed = nodes_before(graph, outputs.values())
+    for i in sorted(set(range(len(graph.node))) - set(kept), reverse=True):
+        del graph.node[i]
     needed.update(tensor.name for tensor in graph.initializer)
     for i in reversed(range(len(graph.input))):
         if graph.input[i].name not in needed:
@@ -294,11 +288,3 @@ def _cut(model: Any, outputs: dict[str, str]) -> Any:
     graph.ClearField("output")
     graph.output.extend(map(make_empty_tensor_value_info, outputs.values()))
     return model
-
-
-def _reads(node: Any) -> Iterator[str]:
-    yield from node.input
-    for attribute in node.attribute:
-        yield from (value.name for value in attribute.g.output)
-        for inner in attribute.g.node:
-            yield from _reads(inner)

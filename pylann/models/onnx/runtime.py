@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pylann.errors import PylannError, UnsupportedModel, import_extra
+from pylann.models.onnx.protos import nodes_before, not_of_its_type
 from pylann.wording import cause_of
 
 Feed = dict[str, np.ndarray]
@@ -30,7 +31,8 @@ def run_in_batches(
     """
     from onnx.helper import tensor_dtype_to_np_dtype
 
-    nodes, needed = _nodes_before(model.graph, output)
+    indices, needed = nodes_before(model.graph, [output])
+    nodes = [model.graph.node[index] for index in indices]
     stored = [tensor for tensor in model.graph.initializer if tensor.name in needed]
     fed = {
         tensor.name: weights[tensor.name]
@@ -69,21 +71,8 @@ def _in_type(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
     with np.errstate(all="ignore"):
         converted = values.astype(dtype)
     if dtype.kind in "biu" and (converted != values).any():
-        raise PylannError(
-            f"the graph's input {name} is {dtype}, but the data has "
-            f"{values[converted != values][0]:g}: give the rows as the model takes them, unscaled"
-        )
+        raise not_of_its_type(name, dtype.name, values[converted != values][0])
     return converted
-
-
-def _nodes_before(graph: Any, output: str) -> tuple[list[Any], set[str]]:
-    """The nodes that `output` depends on, and the names of the tensors that they read."""
-    nodes, needed = [], {output}
-    for node in reversed(graph.node):
-        if needed & set(node.output) - {""}:
-            nodes.append(node)
-            needed |= set(node.input)
-    return nodes[::-1], needed
 
 
 def _model_of(

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from pylann.errors import PylannError, import_extra
 from pylann.files import FilePath
 from pylann.limits import reading
-from pylann.models.dispatch import file_format
+from pylann.models.file_formats import file_format
 from pylann.models.torch.checkpoints import contents_of, could_change_the_network, state_dicts_in
 from pylann.models.torch.pickles import is_tensor, load
 from pylann.models.torch.state_dicts import unwrapped

@@ -1,17 +1,15 @@
 """Files of torch.save and safetensors. All that one holds is used, left out or refused."""
 
-import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from pylann.activations import TABLE, activation_named
-from pylann.errors import PylannError, UnsupportedModel, import_extra
+from pylann.errors import UnsupportedModel, import_extra
 from pylann.limits import MAX_NODES, require_tensors_within, require_within
 from pylann.models.folding import cannot_read
-from pylann.models.operations import Activate, Chain, Linear, Operation, Other, Unnamed
+from pylann.models.operations import Chain, Linear, Operation, Other, Unnamed
 from pylann.models.torch.checkpoints import (
     Contents,
     contents_of,
@@ -20,7 +18,18 @@ from pylann.models.torch.checkpoints import (
     is_record,
     is_spare,
 )
-from pylann.models.torch.pickles import class_of, is_module, is_tensor
+from pylann.models.torch.layer_order import (
+    activation_place,
+    named_order,
+    possible_branches,
+    running_order,
+)
+from pylann.models.torch.named_activations import (
+    activations_in,
+    contradiction,
+    require_named_activations,
+)
+from pylann.models.torch.pickles import is_module, is_tensor
 from pylann.models.torch.saved_modules import (
     Run,
     SavedModules,
@@ -35,28 +44,18 @@ from pylann.models.torch.state_dicts import (
     OTHER_WAYS,
     RESIDUAL,
     Layers,
-    activation_place,
     any_word,
     assumed_defaults,
     grouped,
     is_within,
     layer_list,
-    named_order,
     owner_and_part,
-    possible_branches,
     read_layer,
-    running_order,
     widths_of,
     words,
 )
 from pylann.wording import shortened
 
-_ACTIVATION_KEY = any_word(r"acts?|activ|activations?|actfn|afn|non ?lin\w*|transfer f\w+")
-_NOT_HIDDEN = any_word(r"out|output|final|last|head|checkpoint\w*|dim|space|data\w*|task")
-# Words that name an activation, whether or not pylann can read it.
-_ACTIVATION = re.compile(r"sine|[pr]relu|relu6|hards\w+|\w+shrink|" + "|".join(TABLE))
-# What hyperparameters call an activation's parameter.
-_PARAMETER_KEYS = {"leaky_relu": r"slope|leak\w*|alpha", "elu": "alpha", "softplus": "beta"}
 _EPS_KEY = any_word(r"(bn|batch ?norm) eps(ilon)?")
 
 
@@ -118,7 +117,7 @@ def _chain(found: Contents, activation: Any, names: Sequence[str], ordered: bool
     if not whole and not (stated and any(stated[1:-1])):
         _add_unnamed(gaps, order, layers, saved, bool(names))
     ops = gaps[0] + [s for n, gap in zip(order, gaps[1:], strict=True) for s in (layers[n], *gap)]
-    used = _require_named_activations(found, saved, gaps, activation, bool(names), whole)
+    used = require_named_activations(found, saved, gaps, activation, bool(names), whole)
 
     assumed = [f"{kind} is a plain chain" for kind in dict.fromkeys(classes)]
     if not whole and not classes and len(order) > 1:
@@ -216,7 +215,7 @@ def _shown_gaps(order: list[str], saved: SavedModules, layers: Layers) -> list[l
         neighbours.append((run.layers[:index][-1:], order[:position][-1:]))
         for shown, given in neighbours:
             if shown and given and shown != given:
-                _contradiction(f"runs {shown[0]} next to {name}, not {given[0]}")
+                raise contradiction(f"runs {shown[0]} next to {name}, not {given[0]}")
     before, after, among = saved.around(order)
     gaps[0], gaps[-1] = before + gaps[0], gaps[-1] + after
     _require_known([op for gap in [*gaps[:-1], among] for op in gap], gaps[-1])
@@ -244,10 +243,10 @@ def _add_stated(
         is_shown = inner and _is_shown(order[position - 1], order[position], saved)
         if not (gap or whole or is_shown):
             gap += given
-        elif _activations(gap) != _activations(given):
-            has, says = (", ".join(_activations(x)) or "no activation" for x in (gap, given))
+        elif activations_in(gap) != activations_in(given):
+            has, says = (", ".join(activations_in(x)) or "no activation" for x in (gap, given))
             where = f"after {order[position - 1]}" if position else f"before {order[0]}"
-            _contradiction(f"has {has} {where}, where layers= has {says}")
+            raise contradiction(f"has {has} {where}, where layers= has {says}")
 
 
 def _add_unnamed(
@@ -264,99 +263,6 @@ def _add_unnamed(
         gaps[place + 1].append(
             Unnamed("activation", "the file does not show which activation the model uses")
         )
-
-
-def _require_named_activations(
-    found: Contents,
-    saved: SavedModules,
-    gaps: list[list[Operation]],
-    activation: Any,
-    named: bool,
-    whole: bool,
-) -> list[str]:
-    """Refuse an activation that the file names and the chain lacks. Gives the names that agree."""
-    given = [activation_named(x).name for x in np.ravel(np.array(activation, object)) if x]
-    hidden = [op for gap in gaps[:-1] for op in gap]
-    for own in _activations(hidden):
-        if given and not whole and own not in given:
-            _contradiction(f"has the activation {own}, not {', '.join(given)}")
-    claims = _named_activations(found, saved)
-    if not given and any(isinstance(op, Unnamed) for op in hidden):
-        return []  # `fold` asks for the activation.
-    present = given + _activations(hidden + gaps[-1])
-    if not whole:
-        _require_named_parameters(found, present, named)
-    agreed = [name for name, claim in claims.items() if any(_means(claim, x) for x in present)]
-    others = [f"{claim} in {name}" for name, claim in claims.items() if name not in agreed]
-    if others and hidden and not whole and not (named and agreed):
-        raise UnsupportedModel(
-            f"the file names the activation {shortened(others)}, but the chain has only "
-            f"{', '.join(dict.fromkeys(present))}. Give that activation; or, if the model has "
-            f"several, also after its last layer, {ASK}, activations too; or {OTHER_WAYS}"
-        )
-    return agreed
-
-
-def _require_named_parameters(found: Contents, present: Sequence[str], named: bool) -> None:
-    """Refuse a hyperparameter such as negative_slope that no activation of its kind has."""
-    for kind, keys in _PARAMETER_KEYS.items():
-        own = [a.parameters[0] for a in map(activation_named, present) if a.kind == kind]
-        for name, value in found.values.items() if own else ():
-            key = words(name.rpartition(".")[2])
-            may_be_another = named and "slope" not in key
-            is_parameter = type(value) in (int, float) and any_word(keys).search(key)
-            if is_parameter and not may_be_another and not np.isclose(own, value).any():
-                raise UnsupportedModel(
-                    f"the file has {name} = {value}: give the activation as {kind}({value}), or "
-                    + ("" if "slope" in key else f"if that is something else, {ASK}; or ")
-                    + OTHER_WAYS
-                )
-
-
-def _named_activations(found: Contents, saved: SavedModules) -> dict[str, str]:
-    """The activations that modules, functions and hyperparameters name, without their place."""
-    claims = {}
-    for path, value in found.values.items():
-        name = module_name(path)
-        key = words(re.sub(r"(\.\d+)+$", "", name).rpartition(".")[2])
-        by_key = bool(_ACTIVATION_KEY.search(words(name)))
-        if _NOT_HIDDEN.search(key) or is_record(name, value):
-            continue
-        if is_module(value):
-            ops = saved.loose.get(name, [])
-            is_activation = by_key or ".activation." in class_of(value)
-            if ops and is_activation and "softmax" not in ops[0].name:
-                claims[name] = (_activations(ops) or [ops[0].name])[0]
-        elif isinstance(value, str) or not (
-            is_tensor(value) or class_of(value).startswith("builtins.")
-        ):
-            text = value if isinstance(value, str) else kind_of(value)
-            if text and (by_key or _canonical(text) or _ACTIVATION.fullmatch(text.lower())):
-                claims[name] = text
-    return claims
-
-
-def _canonical(text: str) -> str | None:
-    """The name of the activation in a text such as "torch.nn.Tanh()", if it is a known one."""
-    text = re.sub(r"^<\w+ '?|'?( at .*| of .*)?>$|\((inplace=\w+)?\)$|\w+=", "", text.strip())
-    try:
-        return activation_named(re.sub(r"^([A-Za-z_]\w*\.)+", "", text)).name
-    except PylannError:
-        return None
-
-
-def _means(claim: str, name: str) -> bool:
-    """Whether `claim` can mean the activation `name`. A bare word leaves parameters open."""
-    known = _canonical(claim)
-    return known == name or ("(" not in claim and known == name.partition("(")[0])
-
-
-def _activations(ops: Sequence[Operation]) -> list[str]:
-    return [activation_named(op.name).name for op in ops if isinstance(op, Activate)]
-
-
-def _contradiction(finding: str) -> NoReturn:
-    raise UnsupportedModel(f"the file {finding}: give what the file has, or {OTHER_WAYS}")
 
 
 def _left_out(found: Contents, saved: SavedModules, used: set[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """A live torch module: finding the rows that it takes, and reading it on those."""
 
-import inspect
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +19,7 @@ from pylann.inputs import EPSILON, require_same_axes
 from pylann.models.folding import Activations, cannot_read
 from pylann.models.operations import Argument, Chain, Linear, Select
 from pylann.models.source import FoldedChain, Source, trial_rows, with_unused
+from pylann.models.torch.modules import forward_parameters, without_wrappers
 from pylann.models.torch.trials import Trial, run_trial
 from pylann.network import Network, row_chunks
 from pylann.wording import cause_of
@@ -30,7 +30,6 @@ _UNSUPPORTED = re.compile(
     r"Conv|Pool|Attention|Transformer|LSTM|GRU|RNN|Embedding|^(?!Batch).*Norm"
 )
 _FEW = 7  # rows
-_WRAPPERS = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 
 
 class LiveModule(Source):
@@ -46,9 +45,7 @@ class LiveModule(Source):
         layers: Sequence[str] | None,
         input_shape: Shape | None,
     ) -> None:
-        while isinstance(model, _WRAPPERS) or "_orig_mod" in model._modules:
-            wrapped = isinstance(model, _WRAPPERS)
-            model = model.get_submodule("module" if wrapped else "_orig_mod")
+        model = without_wrappers(model)
         self._model, self._activation, self._layers = model, activation, layers
         self._shape, self._names = input_shape, _required_arguments(model)
         self._tensors = _tensors(model)
@@ -76,7 +73,8 @@ class LiveModule(Source):
         read.require_outputs(x[:, asked], trial.outputs, "trial rows")
         trials = [trial]
         # Other batches show up a number that forward took from its own, which looks constant.
-        for other in [-0.3 * x[2:], *[1e-4 * x, 30 * x] * trial.reads_values]:
+        extremes = [1e-4 * x, 30 * x] if trial.reads_values else []
+        for other in [-0.3 * x[2:], *extremes]:
             with suppress(AssertionError):  # A model may check the range of its rows.
                 trials.append(self._run(arguments, other, self._dtype))
                 read.require_outputs(other[:, asked], trials[-1].outputs, "trial rows")
@@ -85,7 +83,7 @@ class LiveModule(Source):
     def _on(self, rows: Rows) -> Network:
         shape = tuple(rows.source.shape[1:])
         require_same_axes(self._shape, shape)
-        given = rows.telling()
+        given = rows.typical_and_extreme()
         x, asked = given.reshape(len(given), -1), np.ones(given[0].size, bool)
         if len(self._names) > 1:
             asked = self._first_trial[1].chain.asked_for()
@@ -219,10 +217,7 @@ def _possible_inputs(arguments: int, tensors: list[torch.Tensor]) -> Iterator[Se
 
 
 def _required_arguments(model: torch.nn.Module) -> list[str]:
-    try:
-        parameters = inspect.signature(model.forward).parameters.values()
-    except ValueError:  # TorchScript
-        return [""]
+    parameters = forward_parameters(model)
     required = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
     return [parameter.name for parameter in required] or [""]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pylann.errors import PylannError, UnsupportedModel
 from pylann.limits import require_tensors_within
-from pylann.models.dispatch import file_format
+from pylann.models.file_formats import file_format
 from pylann.models.operations import (
     Activate,
     Argument,
@@ -23,15 +23,9 @@ from pylann.models.operations import (
     Unnamed,
     read_activation,
 )
+from pylann.models.torch.layer_order import named_order, natural_order
 from pylann.models.torch.pickles import load
-from pylann.models.torch.state_dicts import (
-    grouped,
-    is_within,
-    named_order,
-    natural_order,
-    read_layer,
-    widths_of,
-)
+from pylann.models.torch.state_dicts import grouped, is_within, read_layer, widths_of
 from pylann.wording import shortened
 
 

@@ -170,7 +170,7 @@ def _operations(name: str, module: Any, may_be_head: bool) -> list[Operation]:
         if (activation := read_activation("torch", kind, settings)) or kind in _INACTIVE:
             return activation
         if kind in _SOFTMAXES:
-            return [Other(_SOFTMAXES[kind] + " over rows" * (settings["dim"] == 0))]
+            return [Other(_SOFTMAXES[kind] + (" over rows" if settings["dim"] == 0 else ""))]
         if kind == "Softplus":
             return [Other("a cut-off softplus")]
     has_weights = any(p is not None for p in state.get("_parameters", {}).values())

@@ -1,8 +1,6 @@
 """One run of a live torch module on a batch of rows, which leaves the module as it was."""
 
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,9 +11,9 @@ from torch.utils._pytree import tree_leaves
 
 from pylann.errors import PylannError, UnsupportedModel
 from pylann.inputs import real_array
-from pylann.isolation import exclusive, random_state_kept
 from pylann.models.folding import split_head
 from pylann.models.operations import Argument, Chain, Other, evaluate, narrowest
+from pylann.models.torch.modules import evaluation_mode
 from pylann.models.torch.tracer import Tracer, ValueWatcher, type_name
 from pylann.models.tracing import TracedTensor, model_inputs, output_operations
 
@@ -66,7 +64,7 @@ def run_trial(
     last = max(i for i, op in enumerate(body) if op in tracer.values)
     kind = narrowest([*map(type_name, tensors), *tracer.input_types])
     # A GPU may multiply float32 in TF32, which has the digits of float16.
-    precision = narrowest([*tracer.types, *["float16"] * (device.type != "cpu")])
+    precision = narrowest(tracer.types if device.type == "cpu" else [*tracer.types, "float16"])
     typed = [a if _is_flag(a) else replace(a, dtype=kind) for a in arguments]
     chain = Chain(ops, typed, left_out, precision=precision)
     own = evaluate(body[last + 1 :], tracer.values[body[last]].astype(np.float64))
@@ -112,46 +110,3 @@ def _of_distribution(
             if [getattr(op, "name", "") for op in y.ops[-2:]] == ["logsumexp", "sub"]:
                 found[place] = tensor, replace(y, ops=(*y.ops[:-2], Other("log_softmax")))
     return found
-
-
-@contextmanager
-def evaluation_mode(model: torch.nn.Module) -> Iterator[None]:
-    """Run without training, gradients or compilation, and undo whatever forward changes."""
-    with exclusive(), random_state_kept(), ExitStack() as restore:
-        restore.enter_context(torch.inference_mode(False))
-        restore.enter_context(torch.no_grad())
-        for device in ("cpu", "cuda"):
-            if torch.is_autocast_enabled(device):
-                restore.enter_context(torch.autocast(device, enabled=False))
-        if "torch._dynamo" in sys.modules:
-            restore.enter_context(torch.compiler.set_stance("force_eager"))
-        # A distribution's check of its arguments would look like a branch on the data.
-        restore.callback(Distribution.set_default_validate_args, Distribution._validate_args)
-        Distribution.set_default_validate_args(False)
-        for buffer in (*model.buffers(), *self_changing_weights(model)):
-            if buffer.layout == torch.strided:
-                restore.callback(_put_back, buffer, buffer.clone())
-        for module in model.modules():
-            restore.callback(setattr, module, "training", module.training)
-            for table in (vars(module), module._buffers):
-                if isinstance(table, dict):
-                    restore.callback(_refill, table, dict(table))
-            module.training = False  # Not eval(), which a model may override to change weights.
-        yield
-
-
-def self_changing_weights(model: torch.nn.Module) -> list[torch.Tensor]:
-    """Those of embeddings with a `max_norm`, which torch rescales in every forward pass."""
-    kinds = torch.nn.Embedding, torch.nn.EmbeddingBag
-    return [m.weight for m in model.modules() if isinstance(m, kinds) and m.max_norm is not None]
-
-
-def _put_back(buffer: torch.Tensor, saved: torch.Tensor) -> None:
-    if not torch.equal(buffer, saved):
-        buffer.data.copy_(saved)
-
-
-def _refill(table: dict[str, Any], saved: dict[str, Any]) -> None:
-    table.update(saved)
-    for key in table.keys() - saved.keys():
-        del table[key]

@@ -14,7 +14,7 @@ from torch import nn  # noqa: E402
 
 import pylann  # noqa: E402
 from pylann.errors import PylannError, UnsupportedModel  # noqa: E402
-from pylann.models.onnx.interpreter.steps import OPERATORS  # noqa: E402
+from pylann.models.onnx.interpreter.nodes import OPERATORS  # noqa: E402
 from pylann.models.onnx.module import graph_module  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # The exporters warn of much.
@@ -129,7 +129,7 @@ def test_an_export_measures_as_its_model_does(make, tmp_path):
 def test_spelled_out_layers_are_whole_again_and_keep_their_names():
     model, inputs = residual()
     module = graph_module(exported(model, [inputs[0][:, None]], opset=9), None)
-    kinds = [step.kind for step in module._program.steps]
+    kinds = [node.kind for node in module._program.nodes]
     assert kinds == ["LayerNormalization", "Linear", "Gelu", "Linear", "Add", "Linear", "Sin"]
     torch.testing.assert_close(module.state_dict(), model.state_dict())
 
@@ -270,4 +270,4 @@ def test_keras_layer_normalisation_is_whole_again():
         None,
     )
     module.require_agreement([torch.randn(5, 3)], {})
-    assert [step.kind for step in module._program.steps] == ["LayerNormalization"]
+    assert [node.kind for node in module._program.nodes] == ["LayerNormalization"]

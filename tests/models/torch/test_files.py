@@ -235,7 +235,7 @@ def test_too_many_layers_or_tensors_are_refused(path, monkeypatch):
     torch.save(mlp(*[nn.Tanh()] * 16), path)
     with pytest.raises(PylannError, match="19 layers is over the limit"):
         as_network(path)
-    monkeypatch.setattr("pylann.models.dispatch.MAX_NODES", 8)
+    monkeypatch.setattr("pylann.models.file_formats.MAX_NODES", 8)
     torch.save(deep(), path)
     with pytest.raises(PylannError, match="other parts is over the limit"):
         as_network(path)
@@ -280,7 +280,7 @@ def test_sizes_past_the_limits_are_refused_before_they_are_unpacked(path, monkey
     os.truncate(path, 2**30 + 1)
     with pytest.raises(PylannError, match="bytes is over the limit"):
         as_network(path)
-    monkeypatch.setattr("pylann.models.dispatch.MAX_MODEL_BYTES", 2**16)
+    monkeypatch.setattr("pylann.models.file_formats.MAX_MODEL_BYTES", 2**16)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("archive/data.pkl", bytes(2**17))
     with pytest.raises(PylannError, match="when unpacked is over the limit"):

@@ -1,6 +1,5 @@
 """How a batch becomes a call of the model, and which part of the result is measured."""
 
-import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
@@ -13,6 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from pylann.data.streams import INPUT_KEYS, TARGET_KEYS
 from pylann.errors import CannotCall, PylannError, UnsupportedModel
 from pylann.inputs import require_same_axes
+from pylann.models.torch.modules import forward_parameters, without_wrappers
 
 Output = str | Callable[[Any, Any], Any] | None
 
@@ -63,12 +63,7 @@ class Caller:
         device = next((t.device for t in (*model.parameters(), *model.buffers())), None)
         if shapes := getattr(model, "row_shapes", None):
             return cls(list(shapes), list(shapes), list(shapes.values()), torch.device("cpu"))
-        while hasattr(model, "_orig_mod") or isinstance(model, torch.nn.DataParallel):
-            model = next(model.children())
-        try:
-            parameters = list(inspect.signature(model.forward).parameters.values())
-        except ValueError:  # TorchScript
-            parameters = []
+        parameters = forward_parameters(without_wrappers(model))
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         required = [p.name for p in named if p.default is p.empty]
         accepted = [p.name for p in named] or None

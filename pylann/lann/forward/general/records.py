@@ -9,7 +9,7 @@ import torch
 
 from pylann.lann.forward.general.calls import Caller
 from pylann.models.torch.general.containers import tensors_in
-from pylann.models.torch.trials import evaluation_mode, self_changing_weights
+from pylann.models.torch.modules import evaluation_mode, self_changing_weights
 
 _RESPONSE_VALUES = 32
 _GOLDEN_RATIO = (1 + 5**0.5) / 2

@@ -1,6 +1,6 @@
 """Running a graph that was saved for a fixed number of rows on any number.
 
-Groups of that size always work, but are slow. To run all rows at once, the steps that have the
+Groups of that size always work, but are slow. To run all rows at once, the nodes that have the
 number built in must be changed. Which and how is a guess, so the result needs a check.
 """
 
@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 
 from pylann.errors import UnsupportedModel
+from pylann.models.onnx.interpreter.nodes import Node, run_node
 from pylann.models.onnx.interpreter.program import Program, Tensors
 from pylann.models.onnx.interpreter.sizes import as_sizes
-from pylann.models.onnx.interpreter.steps import Step, run_step
 
-# By a step's output: the axis of a Reshape that holds the rows, or 0 for a lookup by row.
+# By a node's output: the axis of a Reshape that holds the rows, or 0 for a lookup by row.
 RowAxes = dict[str, int]
 
 
@@ -52,26 +52,26 @@ def run_at_once(program: Program, inputs: Tensors, size: int, axes: RowAxes) -> 
 
 
 def find_row_axes(program: Program, inputs: Tensors, size: int) -> RowAxes:
-    """Run the graph on one group and on two, to see which steps ignore that their input grows."""
-    seen: dict[Step, tuple[torch.Size, Any]] = {}
+    """Run the graph on one group and on two, to see which nodes ignore that their input grows."""
+    seen: dict[Node, tuple[torch.Size, Any]] = {}
     axes: RowAxes = {}
 
-    def record(step: Step, operands: list[Any], device: torch.device) -> Sequence[Any]:
-        if step.kind in ("Reshape", "Gather", "GatherND") and isinstance(operands[0], Tensor):
-            seen[step] = operands[0].shape, _setting(step, operands)
-        return run_step(step, operands, device)
+    def record(node: Node, operands: list[Any], device: torch.device) -> Sequence[Any]:
+        if node.kind in ("Reshape", "Gather", "GatherND") and isinstance(operands[0], Tensor):
+            seen[node] = operands[0].shape, _setting(node, operands)
+        return run_node(node, operands, device)
 
-    def choose(step: Step, operands: list[Any], device: torch.device) -> Sequence[Any]:
-        if step in seen and (setting := _setting(step, operands)) and setting == seen[step][1]:
-            before = seen[step][0]
+    def choose(node: Node, operands: list[Any], device: torch.device) -> Sequence[Any]:
+        if node in seen and (setting := _setting(node, operands)) and setting == seen[node][1]:
+            before = seen[node][0]
             pairs = enumerate(zip(before, operands[0].shape, strict=False))
             grown = next((axis for axis, (a, b) in pairs if a != b), None)
-            if step.kind == "Reshape" and grown is not None:
+            if node.kind == "Reshape" and grown is not None:
                 if setting[axis := _row_axis(before, grown, setting, size)] > 0:
-                    axes[step.outputs[0]] = axis
-            elif grown == 0 and setting[0] == size == 1 and not any(step.attributes.values()):
-                axes[step.outputs[0]] = 0
-        return _run_scaled(step, operands, device, axes, 2 * size, size)
+                    axes[node.outputs[0]] = axis
+            elif grown == 0 and setting[0] == size == 1 and not any(node.attributes.values()):
+                axes[node.outputs[0]] = 0
+        return _run_scaled(node, operands, device, axes, 2 * size, size)
 
     group = next(in_groups(inputs, size))
     program.run(group, record)
@@ -79,23 +79,23 @@ def find_row_axes(program: Program, inputs: Tensors, size: int) -> RowAxes:
     return axes
 
 
-def _setting(step: Step, operands: list[Any]) -> list[int]:
-    return operands[1].tolist() if step.kind == "Reshape" else list(operands[1].shape)
+def _setting(node: Node, operands: list[Any]) -> list[int]:
+    return operands[1].tolist() if node.kind == "Reshape" else list(operands[1].shape)
 
 
 def _run_scaled(
-    step: Step, operands: list[Any], device: torch.device, axes: RowAxes, rows: int, size: int
+    node: Node, operands: list[Any], device: torch.device, axes: RowAxes, rows: int, size: int
 ) -> Sequence[Any]:
-    if (axis := axes.get(step.outputs[0])) is None:
-        return run_step(step, operands, device)
+    if (axis := axes.get(node.outputs[0])) is None:
+        return run_node(node, operands, device)
     x, setting = operands
-    if step.kind == "Reshape":
+    if node.kind == "Reshape":
         shape = setting.tolist()
         shape[axis] = shape[axis] * rows // size
-        return run_step(step, [x, as_sizes(shape)], device)
+        return run_node(node, [x, as_sizes(shape)], device)
     # The indices are those of the first row, as in a mask that is looked up by position.
     indices = torch.as_tensor(setting.tolist()) if not isinstance(setting, Tensor) else setting
-    places = indices.unbind(-1) if step.kind == "GatherND" else (indices,)
+    places = indices.unbind(-1) if node.kind == "GatherND" else (indices,)
     return (x.unflatten(0, (rows, -1))[(slice(None), *places)].flatten(0, 1),)
 
 

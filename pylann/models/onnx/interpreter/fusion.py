@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pylann.models.onnx.interpreter.graph import Graph, needed_steps
-from pylann.models.onnx.interpreter.steps import Step
+from pylann.models.onnx.interpreter.graph import Graph, needed_nodes
+from pylann.models.onnx.interpreter.nodes import Node
 
 # A pattern is (operator, *inputs), a list of alternatives, a number, or a name for any value.
 Pattern = Any
@@ -20,7 +20,7 @@ Found = dict[str, Any]
 
 
 class _Known(NamedTuple):
-    producers: dict[str, Step]
+    producers: dict[str, Node]
     constants: dict[str, np.ndarray]
 
 
@@ -47,10 +47,10 @@ def _half_of(a: Pattern, b: Pattern) -> Pattern:
 
 _MEAN = ("ReduceMean", "x")
 _CENTRED = ("Sub", "x", _MEAN)
-_GAIN = ("Mul", _inverse(_deviation(_CENTRED)), "weight")
+_FACTOR = ("Mul", _inverse(_deviation(_CENTRED)), "weight")
 _KERAS_SHIFT = [
-    ("Sub", "bias", ("Mul", _MEAN, _GAIN)),
-    ("Add", "bias", ("Mul", ("Neg", _MEAN), _GAIN)),
+    ("Sub", "bias", ("Mul", _MEAN, _FACTOR)),
+    ("Add", "bias", ("Mul", ("Neg", _MEAN), _FACTOR)),
 ]
 _ERF = ("Erf", [("Div", "x", math.sqrt(2)), ("Mul", "x", math.sqrt(0.5))])
 _CUBE = [("Pow", "x", 3.0), ("Mul", "x", ("Mul", "x", "x"))]
@@ -60,7 +60,7 @@ _GROUPS = ("InstanceNormalization", ("Reshape", "x", "groups"), "ones", "zeros")
 
 _LAYERS: list[tuple[str, Pattern, dict[str, Any]]] = [
     ("LayerNormalization", ("Add", ("Mul", _normalised(_CENTRED), "weight"), "bias"), {}),
-    ("LayerNormalization", ("Add", ("Mul", "x", _GAIN), _KERAS_SHIFT), {}),
+    ("LayerNormalization", ("Add", ("Mul", "x", _FACTOR), _KERAS_SHIFT), {}),
     ("LayerNormalization", _normalised(_CENTRED), {}),
     ("GroupNormalization", ("Add", ("Mul", ("Reshape", _GROUPS, "shape"), "weight"), "bias"), {}),
     ("RMSNormalization", _normalised("x"), {}),
@@ -73,22 +73,22 @@ _LAYERS: list[tuple[str, Pattern, dict[str, Any]]] = [
 
 
 def fuse(graph: Graph) -> None:
-    """Put one step in the place of each spelled-out layer, and make products into `Linear`."""
-    producers = {name: step for step in graph.steps for name in step.outputs}
-    fused = [_fused(step, _Known(producers, graph.constants)) for step in graph.steps]
-    fused = [_by_direction(step, graph.constants) for step in fused]
-    graph.steps = needed_steps(fused, graph.outputs.values())
+    """Put one node in the place of each spelled-out layer, and make products into `Linear`."""
+    producers = {name: node for node in graph.nodes for name in node.outputs}
+    fused = [_fused(node, _Known(producers, graph.constants)) for node in graph.nodes]
+    fused = [_by_direction(node, graph.constants) for node in fused]
+    graph.nodes = needed_nodes(fused, graph.outputs.values())
     _make_linear(graph)
-    graph.steps = needed_steps(graph.steps, graph.outputs.values())
+    graph.nodes = needed_nodes(graph.nodes, graph.outputs.values())
 
 
-def _fused(step: Step, known: _Known) -> Step:
+def _fused(node: Node, known: _Known) -> Node:
     for kind, pattern, fixed in _LAYERS:
-        for found in _matches(pattern, step.outputs[0], {}, known):
+        for found in _matches(pattern, node.outputs[0], {}, known):
             if (attributes := _attributes(kind, found, known)) is not None:
                 inputs = tuple(found[name] for name in ("x", "weight", "bias") if name in found)
-                return replace(step, kind=kind, inputs=inputs, attributes=fixed | attributes)
-    return step
+                return replace(node, kind=kind, inputs=inputs, attributes=fixed | attributes)
+    return node
 
 
 def _matches(pattern: Pattern, name: str, found: Found, known: _Known) -> Iterator[Found]:
@@ -150,44 +150,44 @@ def _is_number(constant: np.ndarray | None, number: float) -> bool:
     return math.isclose(constant.item(), number, rel_tol=max(float(rounding), 2e-7))
 
 
-def _kept_axes(step: Step, constants: dict[str, np.ndarray]) -> list[int]:
+def _kept_axes(node: Node, constants: dict[str, np.ndarray]) -> list[int]:
     """The axes of a reduction, if it keeps them and they are constant."""
-    axes = constants.get(step.inputs[1], []) if step.inputs[1:] else step.attributes.get("axes", [])
-    return sorted(map(int, np.ravel(axes))) if step.attributes.get("keepdims", 1) else []
+    axes = constants.get(node.inputs[1], []) if node.inputs[1:] else node.attributes.get("axes", [])
+    return sorted(map(int, np.ravel(axes))) if node.attributes.get("keepdims", 1) else []
 
 
-def _by_direction(step: Step, constants: dict[str, np.ndarray]) -> Step:
+def _by_direction(node: Node, constants: dict[str, np.ndarray]) -> Node:
     """A recurrent layer with weights for each direction, so that each has its own sites."""
-    x, *weights = (*step.inputs, "")[:4]
+    x, *weights = (*node.inputs, "")[:4]
     is_constant = all(name in constants for name in weights if name)
-    if step.attributes.get("direction") != "bidirectional" or not is_constant:
-        return step
+    if node.attributes.get("direction") != "bidirectional" or not is_constant:
+        return node
     halves = [[name and f"{name}/{d}" for name in weights] for d in (0, 1)]
     for name in filter(None, weights):
         constants[f"{name}/0"], constants[f"{name}/1"] = constants[name][:1], constants[name][1:]
-    others = (*step.inputs[4:], "", "", "", "")[:4]
-    return replace(step, inputs=(x, *halves[0], *others, *halves[1]))
+    others = (*node.inputs[4:], "", "", "", "")[:4]
+    return replace(node, inputs=(x, *halves[0], *others, *halves[1]))
 
 
 def _make_linear(graph: Graph) -> None:
     """Make each product with a constant matrix a `Linear`, with the bias that follows it."""
     constants = graph.constants
-    readers = Counter([*(x for step in graph.steps for x in step.reads), *graph.outputs.values()])
-    products: dict[str, Step] = {}
-    for i, step in enumerate(graph.steps):
-        matrix = step.inputs[1] if step.kind in ("MatMul", "Gemm") else ""
-        if np.ndim(constants.get(matrix, 0)) == 2 and not step.attributes.get("transB"):
-            inputs = (step.inputs[0], f"{matrix}/transposed", *step.inputs[2:])
+    readers = Counter([*(x for node in graph.nodes for x in node.reads), *graph.outputs.values()])
+    products: dict[str, Node] = {}
+    for i, node in enumerate(graph.nodes):
+        matrix = node.inputs[1] if node.kind in ("MatMul", "Gemm") else ""
+        if np.ndim(constants.get(matrix, 0)) == 2 and not node.attributes.get("transB"):
+            inputs = (node.inputs[0], f"{matrix}/transposed", *node.inputs[2:])
             constants[inputs[1]] = constants[matrix].T
             graph.origins[inputs[1]] = graph.origins.get(matrix, matrix)
-            if step.kind == "Gemm":
-                step = replace(step, inputs=inputs, attributes=step.attributes | {"transB": 1})
+            if node.kind == "Gemm":
+                node = replace(node, inputs=inputs, attributes=node.attributes | {"transB": 1})
             else:
-                step = products[step.outputs[0]] = replace(step, kind="Linear", inputs=inputs)
-        elif step.kind == "Add":
-            for x, bias in (step.inputs, step.inputs[::-1]):
+                node = products[node.outputs[0]] = replace(node, kind="Linear", inputs=inputs)
+        elif node.kind == "Add":
+            for x, bias in (node.inputs, node.inputs[::-1]):
                 if x in products and readers[x] == 1 and bias in constants:
                     inputs = (*products[x].inputs, bias)
                     if constants[bias].shape == constants[inputs[1]].shape[:1]:
-                        step = replace(step, kind="Linear", name=products[x].name, inputs=inputs)
-        graph.steps[i] = step
+                        node = replace(node, kind="Linear", name=products[x].name, inputs=inputs)
+        graph.nodes[i] = node

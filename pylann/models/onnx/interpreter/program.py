@@ -1,4 +1,4 @@
-"""Running a graph's steps."""
+"""Running a graph's nodes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,42 +8,42 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pylann.models.onnx.interpreter.steps import Step, as_tensor, run_step
+from pylann.models.onnx.interpreter.nodes import Node, as_tensor, run_node
 
 Tensors = dict[str, Tensor]
-Runner = Callable[[Step, list[Any], torch.device], Sequence[Any]]
+Runner = Callable[[Node, list[Any], torch.device], Sequence[Any]]
 
 
 @dataclass
 class Program:
-    """Steps, with their constants.
+    """Nodes, with their constants.
 
     Attributes:
         weights: the module that holds each, and its name there.
-        last_reads: for each step, the values that no later one needs.
+        last_reads: for each node, the values that no later one needs.
     """
 
-    steps: list[Step]
+    nodes: list[Node]
     arrays: dict[str, np.ndarray]
     weights: dict[str, tuple[nn.Module, str]]
     outputs: dict[str, str]
     last_reads: list[list[str]] = field(init=False)
 
     def __post_init__(self) -> None:
-        last = {x: i for i, step in enumerate(self.steps) for x in (*step.outputs, *step.reads)}
-        self.last_reads = [[] for _ in self.steps]
+        last = {x: i for i, node in enumerate(self.nodes) for x in (*node.outputs, *node.reads)}
+        self.last_reads = [[] for _ in self.nodes]
         for name in last.keys() - self.outputs.values():
             self.last_reads[last[name]].append(name)
 
-    def run(self, inputs: Tensors, runner: Runner = run_step) -> Tensors:
+    def run(self, inputs: Tensors, runner: Runner = run_node) -> Tensors:
         """The outputs by name."""
         device = next(iter(inputs.values())).device
         values: dict[str, Any] = {name: getattr(*place) for name, place in self.weights.items()}
         values |= self.arrays | inputs
-        for step, finished in zip(self.steps, self.last_reads, strict=True):
-            if all(bool(values.get(name)) == wanted for name, wanted in step.conditions):
-                operands = [values.get(name) if name else None for name in step.inputs]
-                values.update(zip(step.outputs, runner(step, operands, device), strict=False))
+        for node, finished in zip(self.nodes, self.last_reads, strict=True):
+            if all(bool(values.get(name)) == wanted for name, wanted in node.conditions):
+                operands = [values.get(name) if name else None for name in node.inputs]
+                values.update(zip(node.outputs, runner(node, operands, device), strict=False))
             for name in finished:
                 values.pop(name, None)
         results = {output: values[name] for output, name in self.outputs.items()}

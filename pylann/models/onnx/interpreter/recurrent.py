@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM, with their steps written out."""
+"""RNN, GRU and LSTM, with their time steps written out."""
 
 from collections.abc import Callable
 from functools import partial

@@ -9,8 +9,8 @@ from torch import nn
 
 from pylann.models.onnx.interpreter.elementwise import BROADCASTING
 from pylann.models.onnx.interpreter.graph import Graph
+from pylann.models.onnx.interpreter.nodes import Node
 from pylann.models.onnx.interpreter.sizes import MAX_SIZES
-from pylann.models.onnx.interpreter.steps import Step
 
 _MADE_UP = re.compile(r"onnx::|/|val_\d|_v_\d|const_fold|\d+$|$")
 _ROLES = {"Gemm": {"b": "weight", "c": "bias"}}
@@ -28,28 +28,28 @@ def place_constants(
         others, the submodule that holds it, and its name there.
     """
     arrays, weights = {}, {}
-    for i, step in enumerate(graph.steps):
-        inputs = list(step.inputs)
+    for i, node in enumerate(graph.nodes):
+        inputs = list(node.inputs)
         for position, name in enumerate(inputs):
             if (array := graph.constants.get(name)) is None:
                 continue
             is_sizes = array.dtype == np.int64 and array.ndim <= 1 and array.size <= MAX_SIZES
-            is_number = array.size == 1 and (step.kind in BROADCASTING or not array.ndim)
-            if is_sizes or is_number or step.is_plain(position):
+            is_number = array.size == 1 and (node.kind in BROADCASTING or not array.ndim)
+            if is_sizes or is_number or node.is_plain(position):
                 inputs[position] = f"{name}/array"
                 arrays[inputs[position]] = array.astype(object if is_sizes else array.dtype)
             elif name not in weights:
-                learned = _is_learned(array, _role(step, position))
-                path = _readable_name(graph, step, position)
+                learned = _is_learned(array, _role(node, position))
+                path = _readable_name(graph, node, position)
                 weights[name] = _register(module, path, torch.from_numpy(array.copy()), learned)
-        arrays |= {x: graph.constants[x] for x, _ in step.conditions if x in graph.constants}
-        graph.steps[i] = replace(step, inputs=tuple(inputs))
+        arrays |= {x: graph.constants[x] for x, _ in node.conditions if x in graph.constants}
+        graph.nodes[i] = replace(node, inputs=tuple(inputs))
     return arrays, weights
 
 
-def _role(step: Step, position: int) -> str:
-    name = step.argument(position)
-    return _ROLES.get(step.kind, {}).get(name, name if len(name) > 1 else "constant")
+def _role(node: Node, position: int) -> str:
+    name = node.argument(position)
+    return _ROLES.get(node.kind, {}).get(name, name if len(name) > 1 else "constant")
 
 
 def _is_learned(array: np.ndarray, role: str) -> bool:
@@ -59,21 +59,19 @@ def _is_learned(array: np.ndarray, role: str) -> bool:
     return role.startswith(("weight", "bias", "slope")) or bool((array != array.flat[:1]).any())
 
 
-def _readable_name(graph: Graph, step: Step, position: int) -> str:
+def _readable_name(graph: Graph, node: Node, position: int) -> str:
     """The constant's own name; or, if the exporter made that up, one from its layer's."""
-    names = [graph.origins.get(name, name) for name in step.inputs]
-    role = _role(step, position)
-    if step.kind in _RECURRENT:  # As torch names them: weight_ih_l0_reverse.
-        layer = [each.outputs for each in graph.steps if each.kind in _RECURRENT].index(
-            step.outputs
-        )
-        role = re.sub(r"(?=_reverse)|$", f"_l{layer}", role, count=1)
+    names = [graph.origins.get(name, name) for name in node.inputs]
+    role = _role(node, position)
+    if node.kind in _RECURRENT:  # As torch names them: weight_ih_l0_reverse.
+        layers = [each.outputs for each in graph.nodes if each.kind in _RECURRENT]
+        role = re.sub(r"(?=_reverse)|$", f"_l{layers.index(node.outputs)}", role, count=1)
     elif not _MADE_UP.match(names[position]):
         return names[position]
     if bias := next((name for name in names if name.endswith((".bias", "_bias"))), None):
         return bias.removesuffix("bias") + role
     # torch names a node as /layers/layers.0/dense/MatMul.
-    scopes = step.name.strip("/").split("/")
+    scopes = node.name.strip("/").split("/")
     scopes = scopes[:-1] or scopes
     following = [*scopes[1:], ""]
     kept = [a for a, b in zip(scopes, following, strict=True) if not b.startswith(f"{a}.")]
@@ -85,9 +83,8 @@ def _register(
 ) -> tuple[nn.Module, str]:
     path = re.sub(r"/(Cast|MatMul|Conv2D)/ReadVariableOp.*", "/weight", path)  # TensorFlow's
     path = re.sub(r"/BiasAdd/ReadVariableOp.*", "/bias", path)
-    *scopes, name = re.findall(r"\w+", re.sub(r"(/ReadVariableOp\w*)?:\d+$", "", path)) or [
-        "weight"
-    ]
+    path = re.sub(r"(/ReadVariableOp\w*)?:\d+$", "", path)
+    *scopes, name = re.findall(r"\w+", path) or ["weight"]
     for scope in scopes[-16:]:
         while hasattr(module, scope) and not isinstance(getattr(module, scope), nn.Module):
             scope += "_"

@@ -2,11 +2,10 @@
 
 import copy
 import functools
-import inspect
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from pylann.models.torch.general.containers import cloned, tensors_in
 from pylann.models.torch.general.interceptor import Interceptor, Plan
 from pylann.models.torch.general.pieces import Pieces
 from pylann.models.torch.general.traced import TracedModel
+from pylann.models.torch.modules import forward_parameters
 
 
 class PiecewiseModel(nn.Module):
@@ -45,7 +45,7 @@ class PiecewiseModel(nn.Module):
 
     def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if torch.jit.is_tracing():
-            args, kwargs = _by_name(self.model.forward, args, kwargs)
+            args, kwargs = _by_name(self.model, args, kwargs)
         interceptor = Interceptor(self.model, self._plan, self._at_site)
         with ExitStack() as context:
             if "torch._dynamo" in sys.modules and not torch.compiler.is_compiling():
@@ -83,14 +83,13 @@ def with_pieces(traced: TracedModel, tables: Sequence[tuple[np.ndarray, np.ndarr
 
 
 def _by_name(
-    forward: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    model: nn.Module, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Sequence[Any], dict[str, Any]]:
     """The tracing exporter passes every default by position, which Hugging Face's models refuse."""
-    with suppress(ValueError):  # TorchScript has no signature.
-        parameters = inspect.signature(forward).parameters.values()
-        names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-        if len(args) <= len(names) and not any(p.kind is p.POSITIONAL_ONLY for p in parameters):
-            return args[:1], dict(zip(names[1:], args[1:], strict=False)) | kwargs
+    parameters = forward_parameters(model)
+    names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    if len(args) <= len(names) and not any(p.kind is p.POSITIONAL_ONLY for p in parameters):
+        return args[:1], dict(zip(names[1:], args[1:], strict=False)) | kwargs
     return args, kwargs
 
 

@@ -134,7 +134,7 @@ class Graph(TorchDispatchMode):
         operands = [tensor for _, tensor in tensors_in(arguments)]
         held = set(map(_address, operands))
         made = written + [tensor for tensor in results if _address(tensor) not in held]
-        unread = {"out", *["self"] * (name in _OVERWRITES or is_shape_only(name))}
+        unread = {"out", "self"} if name in _OVERWRITES or is_shape_only(name) else {"out"}
         node = self._node(name, arguments, unread) if made else None
         varying = [key for key, nodes in node.sources.items() if _vary(nodes)] if node else []
         known = [(x, axis) for x in operands if (axis := self._axes.get(id(x), (x, None))[1])]

@@ -157,7 +157,8 @@ class Interceptor(TorchFunctionMode):
                 self._tag(tensor, Expression(origin, next(self._clock)))
         elif name in ("item", "tolist", "numpy", "array", "bool", "float", "int"):
             self._origin(name, tensors, tags)
-            self.decisions += [result] * isinstance(result, bool)
+            if isinstance(result, bool):
+                self.decisions.append(result)
         return result
 
     def _on_constants(self, name: str, result: Any, tags: Sequence[Any]) -> Any:

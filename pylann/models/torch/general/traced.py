@@ -17,9 +17,8 @@ from pylann.models.torch.general.containers import cloned, tensors_in
 from pylann.models.torch.general.expressions import Curve, Formula
 from pylann.models.torch.general.graph import Graph, Node
 from pylann.models.torch.general.interceptor import AtSite, Interceptor, Plan, Replacement
+from pylann.models.torch.modules import without_wrappers
 from pylann.sites import Site, Structure
-
-_WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 
 
 class NewBranch(Exception):
@@ -38,9 +37,7 @@ class TracedModel:
     """
 
     def __init__(self, model: nn.Module) -> None:
-        while isinstance(model, _WRAPPERS) or "_orig_mod" in model._modules:
-            model = model.get_submodule("module" if isinstance(model, _WRAPPERS) else "_orig_mod")
-        self.model = model
+        self.model = without_wrappers(model)
         self.structure = Structure((), None)
         self.plan = Plan()
         self._candidates: dict[Any, Recognised] = {}  # Also those that reach no output so far.
@@ -209,17 +206,15 @@ class TracedModel:
 
     def _notes(self, sites: Sequence[Site]) -> tuple[str, ...]:
         shared = {found.site for found in self.plan.curves.values() if found and found.axis is None}
-        idle = ", ".join(dict.fromkeys(self._idle()))
-        return (
-            *(
-                f"{site.name} has no known channel axis, so its values share one function"
-                for index, site in enumerate(sites)
-                if index in shared and site.positions > 1
-            ),
-            *(f"the input {name} was taken for a mask, length or index" for name in self._masks),
-            *[f"not seen between the inputs and the output, so given no pieces: {idle}"]
-            * bool(idle),
-        )
+        notes = [
+            f"{site.name} has no known channel axis, so its values share one function"
+            for index, site in enumerate(sites)
+            if index in shared and site.positions > 1
+        ]
+        notes += [f"the input {name} was taken for a mask, length or index" for name in self._masks]
+        if idle := ", ".join(dict.fromkeys(self._idle())):
+            notes.append(f"not seen between the inputs and the output, so given no pieces: {idle}")
+        return tuple(notes)
 
 
 def _as_tuples(value: Any) -> Any:

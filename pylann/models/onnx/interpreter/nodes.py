@@ -36,12 +36,12 @@ _PLAIN_FOR = {"Pad": ["value"], "Dropout": ["training_mode"]}
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Node:
     """An operator, and the names of what it reads and writes.
 
     Attributes:
         inputs: "" stands for one that is left out.
-        conditions: for a step in a branch, each value that it depends on, and what that must be.
+        conditions: for a node in a branch, each value that it depends on, and what that must be.
     """
 
     kind: str
@@ -66,35 +66,35 @@ class Step:
         return position in _plain_positions(self.kind)
 
 
-def require_known(step: Step) -> None:
+def require_known(node: Node) -> None:
     """Refuse an operator, an attribute or an input that its function would not account for."""
-    with _naming(step):
-        if step.kind not in OPERATORS:
+    with _naming(node):
+        if node.kind not in OPERATORS:
             raise UnsupportedModel("this operator is not supported")
-        signature = _signature(step.kind)
-        for name in step.attributes.keys() - signature.parameters.keys():
+        signature = _signature(node.kind)
+        for name in node.attributes.keys() - signature.parameters.keys():
             raise UnsupportedModel(f"the attribute {name} is not supported")
         try:
-            signature.bind(*step.inputs, **step.attributes, **_context(step, None))
+            signature.bind(*node.inputs, **node.attributes, **_context(node, None))
         except TypeError as error:
             raise UnsupportedModel(f"these inputs are not supported ({error})") from None
 
 
-def run_step(step: Step, operands: Sequence[Any], device: torch.device) -> tuple[Any, ...]:
-    """The step's results. An operand is a tensor, None, or an array of sizes or of one number."""
-    with _naming(step):
+def run_node(node: Node, operands: Sequence[Any], device: torch.device) -> tuple[Any, ...]:
+    """The node's results. An operand is a tensor, None, or an array of sizes or of one number."""
+    with _naming(node):
         operands = [
-            x.tolist() if x is not None and step.is_plain(i) else x for i, x in enumerate(operands)
+            x.tolist() if x is not None and node.is_plain(i) else x for i, x in enumerate(operands)
         ]
-        keywords = step.attributes | _context(step, device)
+        keywords = node.attributes | _context(node, device)
         result = NotImplemented
-        if step.kind in sizes.OPERATORS and all(map(_is_setting, operands)):
-            result = sizes.OPERATORS[step.kind](*operands, **keywords)
+        if node.kind in sizes.OPERATORS and all(map(_is_setting, operands)):
+            result = sizes.OPERATORS[node.kind](*operands, **keywords)
         if result is NotImplemented:
-            result = OPERATORS[step.kind](*_for_torch(step.kind, operands, device), **keywords)
+            result = OPERATORS[node.kind](*_for_torch(node.kind, operands, device), **keywords)
         results = result if isinstance(result, tuple) else (result,)
-        if any(step.outputs[len(results) :]):
-            raise UnsupportedModel(f"its output {step.outputs[-1]} is not supported")
+        if any(node.outputs[len(results) :]):
+            raise UnsupportedModel(f"its output {node.outputs[-1]} is not supported")
         return results
 
 
@@ -126,9 +126,9 @@ def _for_torch(kind: str, operands: list[Any], device: torch.device) -> list[Any
     return [converted(i, x) if isinstance(x, np.ndarray) else x for i, x in enumerate(operands)]
 
 
-def _context(step: Step, device: torch.device | None) -> dict[str, Any]:
-    known = {"opset": step.opset, "outputs": len(step.outputs), "device": device}
-    return {name: x for name, x in known.items() if name in _signature(step.kind).parameters}
+def _context(node: Node, device: torch.device | None) -> dict[str, Any]:
+    known = {"opset": node.opset, "outputs": len(node.outputs), "device": device}
+    return {name: x for name, x in known.items() if name in _signature(node.kind).parameters}
 
 
 @cache
@@ -148,9 +148,9 @@ def _plain_positions(kind: str) -> set[int]:
 
 
 @contextmanager
-def _naming(step: Step) -> Iterator[None]:
+def _naming(node: Node) -> Iterator[None]:
     try:
         yield
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         kind = type(error) if isinstance(error, PylannError) else PylannError
-        raise kind(f"cannot run {step.kind} in {step.name}: {cause_of(error)}") from error
+        raise kind(f"cannot run {node.kind} in {node.name}: {cause_of(error)}") from error
