@@ -1,8 +1,7 @@
 """Arrays on one GPU, as torch tensors. All work goes to the calling thread's current stream."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from types import ModuleType
@@ -15,10 +14,10 @@ from torch.utils.dlpack import to_dlpack
 from pylann.errors import PylannError
 from pylann.kernels.arrays import Array, Arrays
 from pylann.kernels.cuda.packing import packed_on_device
+from pylann.kernels.cuda.precision import without_tf32
 from pylann.kernels.threads import Result
 
 _DLPACK_CUDA = 2
-_precision_lock = threading.Lock()
 _verdicts: ContextVar[list[Array] | None] = ContextVar("verdicts", default=None)
 
 
@@ -136,7 +135,7 @@ class Gpu(Arrays):
         return packed_on_device(self, values, axis)
 
     def affine(self, weights: Array, values: Array, bias: Array, out: Array | None) -> Array:
-        with _without_tf32():
+        with without_tf32():
             return torch.mm(weights, values, out=out).add_(bias)
 
     def count_in_rows(self, mask: Array) -> Array:
@@ -179,31 +178,3 @@ def _report_lack_of_memory(error: RuntimeError) -> None:
         raise PylannError(
             'the GPU is out of memory: free some, keep the data on the host, or use backend="cpp"'
         ) from error
-
-
-@contextmanager
-def _without_tf32() -> Iterator[None]:
-    """Full float32 products, whichever of torch's two interfaces has allowed TF32's 10 bits."""
-    backends: Any = torch.backends
-    matmul = backends.cuda.matmul
-    has_newer = hasattr(matmul, "fp32_precision")
-    with _precision_lock, ExitStack() as afterwards:
-        if matmul.fp32_precision == "tf32" if has_newer else matmul.allow_tf32:
-            # The older interface overwrites both of these, so they are restored after it.
-            for setting in (matmul, backends.mkldnn.matmul) if has_newer else ():
-                afterwards.callback(_restore_precision, setting, setting.fp32_precision)
-            try:
-                older = torch.get_float32_matmul_precision()
-            except RuntimeError:  # It refuses once the newer one has been used.
-                matmul.fp32_precision = "ieee"
-            else:
-                afterwards.callback(torch.set_float32_matmul_precision, older)
-                torch.set_float32_matmul_precision("highest")
-        yield
-
-
-def _restore_precision(setting: Any, precision: str) -> None:
-    """A precision that was inherited must go on following `torch.backends.fp32_precision`."""
-    setting.fp32_precision = "none"
-    if setting.fp32_precision != precision:
-        setting.fp32_precision = precision

@@ -70,7 +70,7 @@ class ModuleErrors:
                 f"on batch {batch} (counting from 0) the stand-in takes a branch of the model that "
                 "the build never saw: build on rows that take it"
             ) from None
-        gaps = (gaps - self.f.targets(batch, call)).abs_()
+        gaps = (gaps - self.f.targets(batch, call).to(gaps.device)).abs_()
         if self._weights is not None:
             gaps *= self._weights.to(gaps)
         largest = float(gaps.max()) if len(gaps) else 0.0

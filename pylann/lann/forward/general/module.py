@@ -91,9 +91,9 @@ class ModuleForward(ModuleOnData):
         return self.backend.arrays.empty((height, width), self.dtype)
 
     def targets(self, batch: int, call: Call) -> torch.Tensor:
-        """f's outputs on a batch."""
+        """f's outputs on a batch, on the host if they were kept."""
         if (held := self._targets.get(batch)) is not None:
-            return torch.from_numpy(held).to(self._caller.device)
+            return torch.from_numpy(held)
         return self._finite(as_matrix(self._exact(call), call, self.output), batch)
 
     def pre_activations(self) -> list[np.ndarray]:

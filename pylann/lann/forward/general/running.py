@@ -1,6 +1,7 @@
 """A torch module with its data: how it is called, and which sites its runs reach."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from pylann.data.rows import Rows
 from pylann.errors import CannotCall, PylannError, UnsupportedModel
+from pylann.kernels.cuda.precision import without_tf32
 from pylann.lann.forward.general.calls import Call, Caller, as_matrix, chosen_output
 from pylann.lann.forward.general.data import Columns, ModelData
 from pylann.lann.forward.general.records import fingerprint, outline, response
@@ -60,7 +62,8 @@ class ModuleOnData:
 
     def discover(self, call: Call) -> None:
         """Add the sites that this call reaches."""
-        self.traced.discover(*call[:2], partial(self._chosen, call))
+        with self._full_precision():
+            self.traced.discover(*call[:2], partial(self._chosen, call))
         notes = (*self.traced.structure.notes, *self._notes)
         self.structure = replace(self.traced.structure, notes=notes)
         self.sites = self.structure.sites
@@ -92,7 +95,13 @@ class ModuleOnData:
         return as_matrix(self._output(call, at_site), call, self.output)
 
     def _output(self, call: Call, at_site: Callable[..., torch.Tensor]) -> torch.Tensor:
-        return self._chosen(call, self.traced.run(call.args, call.kwargs, at_site))
+        with self._full_precision():
+            return self._chosen(call, self.traced.run(call.args, call.kwargs, at_site))
+
+    def _full_precision(self) -> AbstractContextManager[None]:
+        """TF32's rounding would count as g's error, and would make a row depend on its batch."""
+        is_on_gpu = self._caller.device.type == "cuda"
+        return without_tf32(convolutions=True) if is_on_gpu else nullcontext()
 
     def _chosen(self, call: Call, result: Any) -> torch.Tensor:
         axes = self._axes if len(call.tensors[0]) == 1 else 0

@@ -59,6 +59,7 @@ _LINEAR_IN = {
     "scatter_reduce": {"self", "src"},
     "grid_sampler_2d": {"input"},
     "grid_sampler_3d": {"input"},
+    "cudnn_grid_sampler": {"self"},
     **{name: {"input"} for name in _BATCH_NORMS},
 }
 _COMPARISONS = {"gt", "ge", "lt", "le", "eq", "ne"}
