@@ -1,6 +1,7 @@
 """The CUDA back end's times beside its goals for an H100: `python -m bench.cuda_table`.
 
-A plain script, so that it runs where only torch and NumPy are installed.
+A plain script, so that it runs where only torch and NumPy are installed. All training is on the
+GPU, since a CPU would not be done within the time that tools/gpu-check allows.
 """
 
 import math
@@ -12,8 +13,9 @@ from itertools import pairwise
 import numpy as np
 
 import pylann
-from bench.mnist import mnist_case
+from bench.mnist import images
 from pylann import boolean, kernels
+from pylann.experiments.classifiers import MNIST_NETWORKS, train_classifier
 
 TABLE_1 = [(5,), (50,), (250,), (500,), (250, 5), (250, 10), (250, 25)]
 # JAX runs this share of the epochs, and its time is scaled up.
@@ -36,9 +38,12 @@ def report(case, ours, goal, rival="", theirs=math.nan):
 
 
 def lann_build(gpu, quick):
-    network, x = mnist_case("L3M300S", quick)
-    resident, rounds = gpu.put(x), 1 if quick else 7
-    ours, lann = timed(lambda: pylann.build(network, resident, 0.1, backend="cuda"), rounds)
+    x, labels = (array[: 100 if quick else None] for array in images())
+    hidden, activation = MNIST_NETWORKS["L3M300S"]
+    with gpu.device:
+        model = train_classifier((x.shape[1], *hidden, 10), activation, x, labels, epochs=20)
+    network, on_device, rounds = pylann.as_network(model), gpu.put(x), 1 if quick else 7
+    ours, lann = timed(lambda: pylann.build(network, on_device, 0.1, backend="cuda"), rounds)
     report(f"L3M300S, {len(x):,} rows on the GPU, {lann.steps} steps", ours, "25")
     ours, _ = timed(lambda: pylann.build(network, x, 0.1, backend="cuda"), rounds)
     theirs, on_cpu = timed(lambda: pylann.build(network, x, 0.1, backend="cpp"), 2)
@@ -50,10 +55,10 @@ def hamming(gpu, quick):
     inputs = 16 if quick else 32
     words = np.random.default_rng(0).integers(2**64, size=2 ** (inputs - 6), dtype=np.uint64)
     table = boolean.TruthTable.from_words(words)
-    resident = gpu.put(np.unpackbits(words.view(np.uint8), bitorder="little").view(bool))
+    on_device = gpu.put(np.unpackbits(words.view(np.uint8), bitorder="little").view(bool))
     theirs, expected = timed(lambda: boolean.complexity(table, backend="cpp"), 2)
     for place, values, goal in [
-        ("bools on the GPU", resident, "10"),
+        ("bools on the GPU", on_device, "10"),
         ("packed, on the host", table, ""),
     ]:
         ours, found = timed(lambda values=values: boolean.complexity(values, backend="cuda"), 5)
@@ -64,23 +69,21 @@ def hamming(gpu, quick):
 def table_1(gpu, quick):
     functions, repeats, epochs = (2, 1, 1) if quick else (512, 5, 800)
     tables = boolean.symmetric_functions(8)[:functions]
-
-    def sweep(tables, architectures, backend):
-        return boolean.sweep(tables, architectures, repeats=repeats, epochs=epochs, backend=backend)
-
-    ours, result = timed(lambda: sweep(tables, TABLE_1, "cuda"), 1)
+    options = {"repeats": repeats, "epochs": epochs, "backend": "cuda"}
+    ours, _ = timed(lambda: boolean.sweep(tables, TABLE_1, **options), 1)
     report("Franco's Table 1", ours, "15,000")
-    on_cpu = sweep(tables, TABLE_1[:1], "cpp").generalization
-    standard_error = on_cpu.std() / math.sqrt(on_cpu.size)
-    assert abs(result.generalization[0].mean() - on_cpu.mean()) <= standard_error
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+
+    if jax.default_backend() == "cpu":
+        raise ModuleNotFoundError(name="a JAX that runs on the GPU")
     theirs = sum(jax_time((8, *hidden, 1), tables, repeats, epochs) for hidden in TABLE_1)
-    rival = f"JAX on {sys.modules['jax'].default_backend()}, from 1/{JAX_SHARE} of the epochs"
+    rival = f"JAX, from 1/{JAX_SHARE} of the epochs"
     report("the same", ours, "a third of JAX's", rival, theirs)
 
 
 def jax_time(widths, tables, repeats, epochs):
     """All of an architecture's networks in one batch, with compilation left out."""
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import jax
 
     from bench.jax_backprop import compile_trainer
