@@ -531,6 +531,13 @@ def _require_same_network(network: Network, model: Any) -> None:
             "the model's weights are not those that this LANN was built on: load those, or build "
             "again"
         )
+    for built, given in zip(network.curves, other.curves, strict=True):
+        # A file has only the name of a user's own curve, and any spelling of it will do.
+        if built != given and not (built.is_own and given.is_own and not built.fingerprint):
+            raise PylannError(
+                f"the model uses {given.name} where this LANN was built on {built.name}: load "
+                "that model, or build again"
+            )
 
 
 def load(path: FilePath, model: Any = None, output: Any = None) -> LANN:

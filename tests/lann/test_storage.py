@@ -115,3 +115,12 @@ lann.save({str(target)!r})
 """
     assert subprocess.run([sys.executable, "-Bc", script], capture_output=True).returncode == status
     assert target.read_text() == "earlier"
+
+
+def test_a_model_with_the_same_weights_and_another_activation_is_refused(tmp_path):
+    network, x = random_network((2, 4, 1), "tanh"), random_rows(100, 2)
+    pylann.build(network, x, max_pieces=3).save(path := tmp_path / "tanh.lann")
+    assert pylann.load(path, network).network.activations == ("tanh",)
+    for other in ("sigmoid", np.arctan):
+        with pytest.raises(PylannError, match="this LANN was built on tanh"):
+            pylann.load(path, network.replaced(activations=other))
