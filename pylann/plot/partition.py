@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pylann.columns import by_name
 from pylann.errors import PylannError, import_extra
-from pylann.inputs import real_array
+from pylann.inputs import real_array, shaped_as_rows
 from pylann.lann.analysis.windows import Window
 from pylann.lann.result import LANN
-from pylann.network import Network, shaped_as_rows
-from pylann.plot.canvas import axes_or_new
+from pylann.network import Network
+from pylann.plot.canvas import axes_or_new, require_result
 from pylann.wording import counted
 
 if TYPE_CHECKING:
@@ -62,12 +63,12 @@ def regions(
     from pylann.lann.analysis.regions import borders
 
     import_extra("matplotlib", "plot", "a plot")
-    window = Window.of(
-        lann.network.widths[0], low, high, origin, directions, names=lann.network.inputs.names
-    )
+    require_result(lann, LANN, "build")
+    inputs, columns = lann.network.widths[0], lann.network.inputs.names
+    window = Window.of(inputs, low, high, origin, directions, names=columns)
     if len(window.directions) != 2:
         raise PylannError(f"a plot of regions needs two dimensions, not {len(window.directions)}")
-    marks = None if data is None else _marks(window, data, labels)
+    marks = None if data is None else _marks(window, by_name(data, columns), labels)
     segments = borders(lann.layers, lann.neuron_tables(), window, limit, threads, progress)
     ax = axes_or_new(ax)
     _draw_borders(ax, window, segments)

@@ -62,3 +62,11 @@ def test_what_cannot_be_drawn_is_refused(ax):
         plot.regions(random_lann([1, 4, 1]), -1, 1, ax=ax)
     with pytest.raises(pylann.PylannError, match="1 rows of data, but 2 labels"):
         plot.regions(random_lann([2, 4, 1]), -1, 1, data=[[0, 0]], labels=[0, 1], ax=ax)
+
+
+def test_a_frames_points_are_marked_by_the_names_of_their_columns(ax):
+    pandas = pytest.importorskip("pandas")
+    network = pylann.Network([np.eye(2), [[1, 1]]], [None, [-0.5]], "relu")
+    frame = pandas.DataFrame({"a": [-1.0, 0.5], "b": [0.25, -0.75]})
+    plot.regions(pylann.build(network, frame, 0.01), -1, 1, data=frame[["b", "a"]], ax=ax)
+    assert ax.collections[-1].get_offsets().tolist() == [[-1, 0.25], [0.5, -0.75]]
