@@ -78,7 +78,7 @@ class Options:
                 "a joint fit gives each neuron a function of its own, and shares none"
             )
         if not (self.output is None or callable(self.output)):
-            self.output = str(self.output).replace("centred", "centered")
+            self.output = "centered" if self.output == "centred" else str(self.output)
         elif inspect.isfunction(self.output) and not _takes_two(self.output):
             raise PylannError("a function for output= takes two arguments: (result, batch)")
         if self.breakpoints is not None:

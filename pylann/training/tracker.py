@@ -121,11 +121,18 @@ class ComplexityTracker:
     def _settings(self) -> dict[str, Any]:
         """The settings that two values of C must share to be comparable."""
         options = self._options
-        unusual = {"share": options.share != "neuron", "max_pieces": options.max_pieces}
-        return {name: getattr(options, name) for name in unusual if unusual[name]} | {
+        output = "a function" if callable(options.output) else options.output
+        # Only where they are set, so that a checkpoint from before they existed still fits.
+        optional = {
+            "share": options.share != "neuron" and options.share,
+            "max_pieces": options.max_pieces,
+            "output": output,
+            "refit_weights": options.refit_weights,
+        }
+        return {name: value for name, value in optional.items() if value} | {
             "tolerance": self.tolerance,
-            "method": self._options.method,
-            "relative": self._options.relative,
+            "method": options.method,
+            "relative": options.relative,
         }
 
 

@@ -363,6 +363,7 @@ def test_a_state_dict_that_does_not_fit_is_refused():
         (penalty, CustomizedL1(Tangled(), X).state_dict(), r"widths \[8, 12\]"),
         (penalty, penalty.state_dict() | {"version": 2}, "upgrade pylann"),
         (tracker, ComplexityTracker(plain(), X, 0.2).state_dict(), "cannot be continued"),
+        (tracker, ComplexityTracker(plain(), X, output="centered").state_dict(), "centered"),
     ]:
         with pytest.raises(pylann.PylannError, match=message):
             tool.load_state_dict(state)

@@ -119,6 +119,14 @@ def test_a_model_that_takes_any_keyword_gets_all_but_the_labels():
     assert "left out of the data: labels" in lann.structure.notes
 
 
+def test_an_outputs_name_is_taken_as_it_is_spelled():
+    class Named(Skip):
+        def forward(self, x):
+            return {"centred_score": super().forward(x), "other": x}
+
+    assert pylann.build(Named(), ROWS, 0.02, output="centred_score").output == "centred_score"
+
+
 def test_a_part_that_may_be_labels_or_an_argument_is_asked_about():
     with pytest.raises(PylannError, match="may be labels or the model's argument shift"):
         pylann.build(Skip(), DataLoader(TensorDataset(ROWS, ROWS), 32), tolerance=0.02)
