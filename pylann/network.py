@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pylann import export
 from pylann.activations import Activation, as_curve
-from pylann.columns import by_name
 from pylann.errors import PylannError
+from pylann.export.layers import HeadOperation, Layer, named_head
+from pylann.export.onnx import to_onnx
+from pylann.export.torch import to_torch
 from pylann.files import FilePath
+from pylann.frames import by_name
 from pylann.inputs import (
     Inputs,
     is_lone_row,
@@ -67,7 +69,7 @@ class Network:
     biases: tuple[np.ndarray, ...]
     curves: tuple[Activation, ...]
     head: str | None
-    head_steps: tuple[export.Step, ...]
+    head_steps: tuple[HeadOperation, ...]
     folded: tuple[str, ...]
     left_out: tuple[str, ...]
     assumed: tuple[str, ...]
@@ -217,7 +219,7 @@ class Network:
             >>> [type(module).__name__ for module in net.to_torch()]
             ['Linear', 'Tanh', 'Linear', 'Sigmoid']
         """
-        return export.to_torch(self._layers(), self._head(head), self.inputs.rounded_to)
+        return to_torch(self._layers(), self._head(head), self.inputs.rounded_to)
 
     def to_onnx(self, path: FilePath, *, head: bool = True, note: str = "") -> None:
         """Write the network as an ONNX model from "input", (rows, inputs), to "output".
@@ -233,17 +235,17 @@ class Network:
             >>> with tempfile.TemporaryDirectory() as folder:
             ...     Network([[[1.0]], [[2.0]]], [None, None], "tanh").to_onnx(f"{folder}/net.onnx")
         """
-        export.to_onnx(self._layers(), self._head(head), self.inputs.rounded_to, path, note)
+        to_onnx(self._layers(), self._head(head), self.inputs.rounded_to, path, note)
 
-    def _layers(self) -> list[export.Layer]:
+    def _layers(self) -> list[Layer]:
         if own := [curve.name for curve in self.curves if curve.is_own]:
             raise PylannError(
                 f"the {own[0]} is code, which cannot be exported: export a LANN's to_relu() instead"
             )
-        return list(map(export.Layer, self.weights, self.biases, [*self.activations, None]))
+        return list(map(Layer, self.weights, self.biases, [*self.activations, None]))
 
-    def _head(self, wanted: bool) -> Sequence[export.Step]:
-        return (self.head_steps or export.named_head(self.head)) if wanted and self.head else ()
+    def _head(self, wanted: bool) -> Sequence[HeadOperation]:
+        return (self.head_steps or named_head(self.head)) if wanted and self.head else ()
 
     def __repr__(self) -> str:
         parts = [*outline(self), self.dtype.name, *map(": ".join, remarks(self))]

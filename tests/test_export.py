@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit, log_softmax, softmax
 
 import pylann
-from pylann import activations, export
+from pylann import activations
 from tests.lann.handmade import random_network
 
 ACTIVATIONS = [*activations.kinds(), "softplus(3)", "elu(0.3)", "leaky_relu(0.2)", "hardtanh(0, 6)"]
@@ -95,7 +95,7 @@ def test_onnx_needs_no_torch(tmp_path):
 
 
 def test_a_network_too_large_for_onnx_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_ONNX_MAX_BYTES", 100)
+    monkeypatch.setattr("pylann.export.onnx._MAX_BYTES", 100)
     with pytest.raises(pylann.PylannError, match="holds 2 GiB"):
         random_network([3, 8, 2]).to_onnx(tmp_path / "model.onnx")
 

@@ -8,7 +8,7 @@ import numpy as np
 from pylann.boolean import bits
 from pylann.errors import PylannError, whole_number
 
-# A family is one byte a value.
+# A family takes a byte for each value.
 MAX_VALUES = 2**32
 _CHUNK = 2**20
 

@@ -74,7 +74,7 @@ def _from_digits(text: str, what: str) -> np.ndarray:
 
 
 def _from_items(items: np.ndarray, what: str) -> np.ndarray:
-    """Objects or text: one value an item, or else a whole table's digits."""
+    """Objects or text: each item is one value, or else a whole table's digits."""
     if items.dtype.kind == "O":
         with suppress(ValueError):
             items = np.array(items.tolist())

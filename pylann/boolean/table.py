@@ -152,8 +152,8 @@ class TruthTable:
 
         Args:
             function: gets a read-only (rows, inputs) int8 array of 0 and 1, up to 65,536 rows at a
-                time, and returns one value a row. On that array, `~` is NOT. A torch module gets
-                floats, and is true in the upper half of a final sigmoid or tanh, or where the
+                time, and returns a value for each row. On that array, `~` is NOT. A torch module
+                gets floats, and is true in the upper half of a final sigmoid or tanh, or where the
                 second of two classes wins.
             inputs: N.
             threshold: for other real values, such as logits: those above it are true.

@@ -9,9 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from pylann.columns import Opened, by_name, frame_rows
+from pylann.columns import Opened
 from pylann.data.streams import is_stream, open_stream
 from pylann.errors import PylannError
+from pylann.frames import by_name, frame_rows
 from pylann.inputs import real_array, require_same_axes, shaped_as_rows
 from pylann.kernels import Array, Arrays
 from pylann.network import Network, row_chunks

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from pylann.columns import Opened, by_name, frame_rows
+from pylann.columns import Opened
 from pylann.data.spool import as_matrix
 from pylann.errors import PylannError
+from pylann.frames import by_name, frame_rows
 from pylann.inputs import real_array, require_same_axes, shaped_as_rows
 from pylann.isolation import random_state_kept
 from pylann.network import row_chunks

@@ -348,7 +348,7 @@ class LANN:
 
         inputs, names = self.network.widths[0], self.network.inputs.names
         window = Window.of(inputs, low, high, origin, directions, start, end, names)
-        return regions.count(self.layers, self.neuron_tables(), window, limit, threads, progress)
+        return regions.count(self, window, limit, threads, progress)
 
     def bounds(self, low: Any, high: Any) -> tuple[np.ndarray, ...]:
         """Bound g's pre-activations and outputs over a box of inputs.

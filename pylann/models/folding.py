@@ -10,7 +10,7 @@ import numpy as np
 
 from pylann.activations import activation_named, curve_named
 from pylann.errors import PylannError, UnsupportedModel
-from pylann.export import Step
+from pylann.export.layers import HeadOperation
 from pylann.inputs import Inputs, long_axes
 from pylann.limits import MAX_VALUES, require_within
 from pylann.models.formulas import with_formulas_named
@@ -190,9 +190,9 @@ def _describe(head: Sequence[Operation]) -> str | None:
     return ", then ".join(names if len(names) <= 4 else [*names[:3], "more"]) or None
 
 
-def head_steps(head: Sequence[Operation]) -> list[Step]:
+def head_steps(head: Sequence[Operation]) -> list[HeadOperation]:
     """A head as `Network.head_steps`, or nothing if any of it cannot be rebuilt."""
-    steps: list[Step] = []
+    steps: list[HeadOperation] = []
     for op in head:
         match op:
             case Activate(name) | Other("softmax" | "log_softmax" as name):

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pylann.columns import by_name
 from pylann.errors import PylannError, import_extra
+from pylann.frames import by_name
 from pylann.inputs import real_array, shaped_as_rows
 from pylann.lann.analysis.windows import Window
 from pylann.lann.result import LANN
@@ -69,7 +69,7 @@ def regions(
     if len(window.directions) != 2:
         raise PylannError(f"a plot of regions needs two dimensions, not {len(window.directions)}")
     marks = None if data is None else _marks(window, by_name(data, columns), labels)
-    segments = borders(lann.layers, lann.neuron_tables(), window, limit, threads, progress)
+    segments = borders(lann, window, limit, threads, progress)
     ax = axes_or_new(ax)
     _draw_borders(ax, window, segments)
     if boundary:

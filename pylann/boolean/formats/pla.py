@@ -1,4 +1,4 @@
-"""Espresso's .pla format: keyword lines, and one cube a row."""
+"""Espresso's .pla format: keyword lines, and a row for each cube."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The .truth format of ABC and the IWLS contests: one output a line, with row 0 last."""
+"""The .truth format of ABC and the IWLS contests: a line for each output, with row 0 last."""
 
 import os
 

@@ -31,7 +31,7 @@ def excursion_sums(activation: Activation, z: np.ndarray, outputs: np.ndarray) -
 
 
 def neuron_means(model: Any, data: Any, row_sum: RowSum) -> list[np.ndarray]:
-    """One array a hidden layer: each neuron's `row_sum` over all rows, divided by their number."""
+    """For each hidden layer, (neurons,): `row_sum` over all rows, divided by their number."""
     with open_dense(model, data, Options()) as f:
 
         def run_batch(batch: int, worker: int) -> list[np.ndarray]:

@@ -10,6 +10,7 @@ from pylann.kernels import run_tasks, thread_count
 from pylann.kernels.numba_only import subdivision
 from pylann.lann.analysis.windows import Window
 from pylann.lann.pieces import PieceTable
+from pylann.lann.result import LANN
 from pylann.network import Network
 from pylann.progress import progress_bar
 
@@ -22,43 +23,27 @@ _LARGEST_PRE_ACTIVATION = 1e-3 / subdivision.MARGIN
 
 
 def count(
-    network: Network,
-    tables: Sequence[PieceTable],
-    window: Window,
-    limit: int,
-    threads: int | None,
-    progress: bool | None,
+    lann: LANN, window: Window, limit: int, threads: int | None, progress: bool | None
 ) -> int:
     """The number of activation patterns that hold on more than a border."""
-    return 1 + sum(len(batch) for batch in _cuts(network, tables, window, limit, threads, progress))
+    return 1 + sum(len(batch) for batch in _cuts(lann, window, limit, threads, progress))
 
 
 def borders(
-    network: Network,
-    tables: Sequence[PieceTable],
-    window: Window,
-    limit: int,
-    threads: int | None,
-    progress: bool | None,
+    lann: LANN, window: Window, limit: int, threads: int | None, progress: bool | None
 ) -> np.ndarray:
     """The segments that divide a rectangle into its regions: (regions − 1, 2 ends, 2)."""
-    cuts = np.concatenate(
-        [np.empty((0, 2, 2)), *_cuts(network, tables, window, limit, threads, progress)]
-    )
+    cuts = np.concatenate([np.empty((0, 2, 2)), *_cuts(lann, window, limit, threads, progress)])
     anchor, scale = _frame(window)
     return anchor + scale * cuts
 
 
 def _cuts(
-    network: Network,
-    tables: Sequence[PieceTable],
-    window: Window,
-    limit: int,
-    threads: int | None,
-    progress: bool | None,
+    lann: LANN, window: Window, limit: int, threads: int | None, progress: bool | None
 ) -> Iterator[np.ndarray]:
     """Batches of the cuts that `subdivision.subdivide` makes."""
     limit, threads = whole_number(limit, "limit", 1), thread_count(threads)
+    network, tables = lann.layers, lann.neuron_tables()
     if not tables:
         return
     layers = _hidden_layers(network, tables)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pylann.columns import by_name
 from pylann.errors import PylannError
+from pylann.frames import by_name
 from pylann.inputs import real_array
 
 _LARGEST = 1e30  # Leaves room for the squares of pre-activations and of their slopes.

@@ -14,7 +14,7 @@ import torch
 
 from pylann.data.rows import Rows, has_columns
 from pylann.errors import PylannError, UnsupportedModel
-from pylann.export import head_modules
+from pylann.export.torch import head_modules
 from pylann.inputs import EPSILON, require_same_axes
 from pylann.models.folding import Activations, cannot_read
 from pylann.models.operations import Argument, Chain, Linear, Select

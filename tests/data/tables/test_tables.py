@@ -14,9 +14,9 @@ from scipy.stats import qmc
 
 import pylann
 from pylann import PylannError
-from pylann.columns import frame_rows
 from pylann.data.files import DataFile, open_array
 from pylann.data.text import open_text
+from pylann.frames import frame_rows
 
 X = np.random.default_rng(0).normal(20, 3, (30, 2)).round(2)
 RUNS = "run,u,v\n" + "".join(f"{i},{u},{v}\n" for i, (u, v) in enumerate(X, 1))

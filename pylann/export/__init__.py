@@ -1,0 +1,1 @@
+"""A network's layers as a torch module or an ONNX model."""
