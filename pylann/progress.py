@@ -1,4 +1,4 @@
-"""Progress bars, on standard error."""
+"""Progress bars and notices, on standard error."""
 
 import sys
 import threading
@@ -18,7 +18,7 @@ def progress_bar(label: str, total: int | None, unit: str, show: bool | None) ->
 
     With `show=None` the bar appears only on a terminal, and only once the work has proved long.
     """
-    if not (show or (show is None and sys.stderr is not None and sys.stderr.isatty())):
+    if not (show or (show is None and _is_on_terminal())):
         yield lambda units: None
         return
     visible_from = time.monotonic() + (0 if show else _QUIET_SECONDS)
@@ -42,3 +42,15 @@ def progress_bar(label: str, total: int | None, unit: str, show: bool | None) ->
     finally:
         if bar is not None:
             bar.close()
+
+
+def announce(text: str) -> None:
+    """Show a line on a terminal, above any progress bar. Logs and pipes do not get it."""
+    if _is_on_terminal():
+        from tqdm import tqdm
+
+        tqdm.write(text, file=sys.stderr)
+
+
+def _is_on_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
