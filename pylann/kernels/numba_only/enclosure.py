@@ -25,7 +25,7 @@ _LARGEST = 1e100
 _ROUNDING = 2.0**-48
 
 
-@jit(inline="always")
+@jit(forceinline=True)
 def _shift(low: np.ndarray, high: np.ndarray, box: int, j: int) -> tuple[float, float]:
     """c and r."""
     if low.shape[1] == 1:
@@ -34,7 +34,7 @@ def _shift(low: np.ndarray, high: np.ndarray, box: int, j: int) -> tuple[float, 
     return c, (high[box, 1, j] - low[box, 1, j]) / 2 * (1 + _ROUNDING) + _ROUNDING * abs(c)
 
 
-@jit(inline="always")
+@jit(forceinline=True)
 def _count_below(values: np.ndarray, first: int, end: int, limit: float) -> int:
     """The place of the first of `values[first:end]`, which ascend, that is at least `limit`."""
     size = end - first
@@ -99,7 +99,7 @@ def place_points(
     return at
 
 
-@jit(inline="always")
+@jit(forceinline=True)
 def _widened(
     found: tuple[float, float], y0: float, y1: float, p0: float, p1: float, width: float
 ) -> tuple[float, float]:
@@ -111,7 +111,7 @@ def _widened(
     return min(found[0], y0, y1, turn), max(found[1], y0, y1, turn)
 
 
-@jit(inline="always")
+@jit(forceinline=True)
 def _write(
     out: np.ndarray,
     at: tuple[int, int, int],
@@ -158,7 +158,8 @@ def enclose(
         for j in range(low.shape[2]):
             first, end = end + 2, ends[box, j]
             if end < first:
-                out[:, box, :, j] = np.nan
+                for row in range(len(out)):
+                    out[row, box, 0, j] = out[row, box, 1, j] = np.nan
                 continue
             c, r = _shift(low, high, box, j)
             # φ′ has its extremes at the ends of ξ's range, or at a cut.

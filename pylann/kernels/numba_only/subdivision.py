@@ -74,7 +74,7 @@ def subdivide(
     """
     firsts, starts, lines, biases, outgoing = layers
     spare = len(stack) - 1
-    made = 0
+    made = np.int64(0)  # For a literal 0, Numba would compile `_cut` a second time.
     while 0 < height < spare and made < len(cuts) and budget > 0:
         top = height - 1
         if 2 * stack[top, HEADER, CORNERS] > stack.shape[2]:
@@ -94,7 +94,7 @@ def subdivide(
     return height, made
 
 
-@jit(inline="always")
+@jit(forceinline=True)
 def _enter_next_layer(
     stack: np.ndarray, polygon: int, firsts: np.ndarray, starts: np.ndarray, biases: np.ndarray
 ) -> None:
@@ -124,7 +124,7 @@ def _value_at(stack: np.ndarray, polygon: int, j: int, corner: int) -> tuple[flo
     return z - margin, z + margin
 
 
-@jit(inline="always")
+@jit(forceinline=True)
 def _settle_neurons(
     stack: np.ndarray, polygon: int, lines: np.ndarray, outgoing: np.ndarray, next_width: int
 ) -> None:
@@ -174,7 +174,7 @@ def _add_share(
         stack[polygon, NEXT_SIZE_C, k] += weight * weight * size_c
 
 
-@jit(inline="always")
+@jit(forceinline=True)
 def _cut(
     stack: np.ndarray,
     below: int,
@@ -190,10 +190,15 @@ def _cut(
     """
     above = below + 1
     still_open, corners = int(stack[below, HEADER, OPEN]), int(stack[below, HEADER, CORNERS])
-    _copy(stack, below, whole, X, A, corners)
-    _copy(stack, below, above, HEADER, X, CORNERS)
-    _copy(stack, below, above, A, NEXT_A, still_open)
-    _copy(stack, below, above, NEXT_A, ROWS, next_width)
+    for target, first, end, columns in (
+        (whole, X, A, corners),
+        (above, HEADER, X, CORNERS),
+        (above, A, NEXT_A, still_open),
+        (above, NEXT_A, ROWS, next_width),
+    ):
+        for column in range(columns):
+            for row in range(first, end):
+                stack[target, row, column] = stack[below, row, column]
     j = still_open - 1
     line = int(stack[below, FIRST, j] + stack[below, LAST, j] + 1) // 2
     stack[below, LAST, j], stack[above, FIRST, j] = line - 1, line
@@ -238,10 +243,3 @@ def _slide_onto_line(
     x, y = reach * edge_a, reach * edge_b
     along = (a * x + b * y + c) / (a * edge_b - b * edge_a)
     stack[polygon, X, corner], stack[polygon, Y, corner] = x - along * edge_b, y + along * edge_a
-
-
-@jit()
-def _copy(stack: np.ndarray, source: int, target: int, row: int, end: int, columns: int) -> None:
-    for column in range(columns):
-        for i in range(row, end):
-            stack[target, i, column] = stack[source, i, column]

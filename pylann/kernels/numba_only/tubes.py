@@ -12,7 +12,7 @@ _NARROWING = 2 ** (-1 / 16)
 
 
 @jit()
-def _follow(z: np.ndarray, phi: np.ndarray, width: float, side: int, corners: np.ndarray) -> int:
+def _follow(z: np.ndarray, phi: np.ndarray, width: float, side: float, corners: np.ndarray) -> int:
     """`follow_tube` from its lower or its upper side."""
     start, height, pieces = 0, phi[0] + side * width, 0
     corners[0, 0], corners[0, 1] = z[0], height
@@ -37,15 +37,26 @@ def follow_tube(z: np.ndarray, phi: np.ndarray, width: float, corners: np.ndarra
 
     That is one too many if they do not fit.
     """
-    from_below, from_above = _follow(z, phi, width, -1, corners), _follow(z, phi, width, 1, corners)
-    return _follow(z, phi, width, -1, corners) if from_below < from_above else from_above
+    from_below = _follow(z, phi, width, -1.0, corners)
+    from_above = _follow(z, phi, width, 1.0, corners)
+    return _follow(z, phi, width, -1.0, corners) if from_below < from_above else from_above
+
+
+def narrowest_tubes(z: np.ndarray, phi: np.ndarray, least: float, widths: np.ndarray) -> None:
+    """Write to `widths[k − 1]` about the least η, from `least`, that k pieces can keep to."""
+    widths[:] = np.inf
+    _narrow(z, phi, max(np.ptp(phi), least), least, np.empty((len(widths) + 1, 2)), widths)
 
 
 @jit()
-def narrowest_tubes(z: np.ndarray, phi: np.ndarray, least: float, widths: np.ndarray) -> None:
-    """Write to `widths[k − 1]` about the least η, from `least`, that k pieces can keep to."""
-    corners, width = np.empty((len(widths) + 1, 2)), max(phi.max() - phi.min(), least)
-    widths[:] = np.inf
+def _narrow(
+    z: np.ndarray,
+    phi: np.ndarray,
+    width: float,
+    least: float,
+    corners: np.ndarray,
+    widths: np.ndarray,
+) -> None:
     while width >= least:
         pieces = follow_tube(z, phi, width, corners)
         if pieces > len(widths):
