@@ -6,7 +6,6 @@ and cheap, so a joint fit then takes breakpoints out for as long as it still pas
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,20 +13,21 @@ import numpy as np
 from pylann.errors import PylannError, ToleranceNotReached
 from pylann.kernels import single_threaded_blas, thread_count
 from pylann.lann.analysis.windows import vector
-from pylann.lann.build import build
-from pylann.lann.forward.dense import open_chain
 from pylann.lann.forward.error import ErrorEvaluator
 from pylann.lann.forward.gradients import Chain
-from pylann.lann.joint import with_fit
+from pylann.lann.forward.opening import open_dense
+from pylann.lann.options import Options
 from pylann.lann.refine.descent import Loss
 from pylann.lann.refine.hinges import Hinged
 from pylann.lann.refine.joint import MOST_PARTS, Fit, JointFit, sample_size
+from pylann.lann.refine.statistics import activation_statistics
 from pylann.lann.refine.tubes import MOST_PIECES, Tubes
 from pylann.lann.result import LANN
+from pylann.lann.summary import summarise
 from pylann.lann.verify.bounds import layer_bounds
 from pylann.lann.verify.certificate import Certificate
 from pylann.lann.verify.proofs import budget_of, certificate_of, read_on_box
-from pylann.lann.verify.search import Problem, search
+from pylann.lann.verify.search import Problem, attained_ranges, search
 from pylann.network import Network, row_chunks
 from pylann.progress import Advance, progress_bar
 
@@ -94,24 +94,40 @@ def build_certified(
                 if builder.fit_jointly(looseness, bool(refit_weights)):
                     break
     assert builder.best
-    fit, certificate = builder.best
-    # A build that any pieces satisfy describes f on a sample, and the pieces are then replaced.
     x = problem.sample(_ROWS, np.random.default_rng(0), beyond=0)
-    lann = build(f, x, np.finfo(float).max, threads=threads, progress=False)
-    with open_chain(f, x, threads=threads) as chain:
-        lann = with_fit(lann, fit, ErrorEvaluator(chain))
-    return replace(lann, method="certified", tolerance=None, certificate=certificate)
+    return _described(f, *builder.best, x, Options(threads=threads, progress=False))
+
+
+def _described(
+    f: Network, fit: Fit, certificate: Certificate, x: np.ndarray, options: Options
+) -> LANN:
+    """The result, with the errors and the data summary of a sample of the box."""
+    with open_dense(f, x, options) as chain:
+        statistics, errors = activation_statistics(chain, options), ErrorEvaluator(chain)
+        return LANN(
+            model=f,
+            **fit.measured_by(errors),
+            method="certified",
+            tolerance=None,
+            relative=False,
+            steps=0,
+            rows=len(x),
+            error_scales=errors.scales,
+            mean_slopes=statistics.mean_slopes(),
+            data=summarise(chain, statistics.largest),
+            certificate=certificate,
+        )
 
 
 def _ranges(problem: Problem, threads: int, advance: Advance) -> np.ndarray:
     """Between outputs that were found, so that a share of it is no more than of the true range."""
 
     def goal(best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        ranges = np.tile(best.reshape(2, -1).sum(axis=0), 2)
+        ranges = np.tile(attained_ranges(best), 2)
         return best + 1e-3 * ranges, ranges
 
     found = search(problem, goal, 1 + problem.usual_budget // 64, threads, advance)
-    ranges = found.attained.reshape(2, -1).sum(axis=0)
+    ranges = attained_ranges(found.attained)
     if (is_constant := ~(ranges > 1e-12 * abs(found.attained[: problem.outputs]))).any():
         raise PylannError(
             f"output {is_constant.argmax()} is constant on this box, so a share of its range has "

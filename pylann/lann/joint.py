@@ -33,8 +33,8 @@ def fit_jointly(lann: LANN, errors: ErrorEvaluator, options: Options) -> LANN:
     kept_out = min(f.rows // 4, _CHECKED_ROWS) if tolerance and f.rows >= _LEAST_SPLIT else 0
     x = _rows_like(f.batches.rows, order[kept_out:], sample_size(f.network, start), random)
     counted = np.isfinite(errors.scales)
-    units = errors.scales * (tolerance or lann.error or 1)
-    joint = JointFit(f.network, f.model, x, units, Loss(1), thread_count(options.threads))
+    scales = errors.scales * (tolerance or lann.error or 1)
+    joint = JointFit(f.network, f.model, x, scales, Loss(1), thread_count(options.threads))
     checked = joint.sampled(
         _rows_like(f.batches.rows, order[: kept_out or None], _CHECKED_ROWS, random)
     )
@@ -60,14 +60,7 @@ def fit_jointly(lann: LANN, errors: ErrorEvaluator, options: Options) -> LANN:
             budget = start.breakpoints if options.breakpoints is None else options.breakpoints
             fits = [joint.closest(g, budget, each, advance) for each in (False, True)[: 1 + refit]]
             best = min(fits, key=measured)
-    return with_fit(lann, best, errors) if best else lann
-
-
-def with_fit(lann: LANN, fit: Fit, errors: ErrorEvaluator) -> LANN:
-    """`lann` with other pieces, and their errors."""
-    measured = errors.measure(fit.tables, refitted=fit.refitted)
-    pieces = tuple(table.sizes for table in fit.tables)
-    return replace(lann, **fit._asdict(), **vars(measured), pieces=pieces)
+    return replace(lann, **best.measured_by(errors)) if best else lann
 
 
 def _rows_like(

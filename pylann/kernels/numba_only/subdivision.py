@@ -9,7 +9,7 @@ take it, and the result does not depend on which one does.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,7 +74,7 @@ def subdivide(
     """
     firsts, starts, lines, biases, outgoing = layers
     spare = len(stack) - 1
-    made = np.int64(0)  # For a literal 0, Numba would compile `_cut` a second time.
+    made: Any = np.int64(0)  # For a literal 0, Numba would compile `_cut` a second time.
     while 0 < height < spare and made < len(cuts) and budget > 0:
         top = height - 1
         if 2 * stack[top, HEADER, CORNERS] > stack.shape[2]:

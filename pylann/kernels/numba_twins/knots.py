@@ -4,6 +4,8 @@
 that lies left of knot i, and `sides[1, i]` for all that lies right of it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from pylann.kernels.jit import jit
@@ -156,7 +158,7 @@ def _first_unknown(values: np.ndarray) -> int:
     return known
 
 
-def add_fits(edges: np.ndarray, *arguments: np.ndarray) -> None:
+def add_fits(edges: np.ndarray, *arguments: Any) -> None:
     """Numba is slow to compile code that makes arrays, so the scratch space is made here."""
     curve, knots = np.empty((edges.shape[1], 8)), arguments[-1].shape[1] + 1
     curve[:, :2] = edges.T

@@ -34,19 +34,19 @@ class Sample(NamedTuple):
 
 
 class Loss(NamedTuple):
-    """The sum of (e² + 1/4)^(power/2), for e = (g − f) / `unit`."""
+    """The sum of (e² + 1/4)^(power/2), for e = (g − f) / `scale`."""
 
     power: float
-    unit: float = 1.0
+    scale: float = 1.0
 
     def terms(self, outputs: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The sum; its gradient by the outputs; and a positive curvature for each."""
-        errors = (outputs - y) / self.unit
+        errors = (outputs - y) / self.scale
         squares = errors * errors + 0.25
         weights = squares ** (self.power / 2 - 1)
         total = (weights * squares).sum(dtype=np.float64) / self.power
-        curvatures = weights * (max(self.power - 1, 0.5) / self.unit**2)
-        return total, weights * errors / self.unit, curvatures
+        curvatures = weights * (max(self.power - 1, 0.5) / self.scale**2)
+        return total, weights * errors / self.scale, curvatures
 
 
 def rows_for(numbers: int) -> int:
@@ -66,7 +66,7 @@ class Descent:
         self._directions: Sequence[Directions] = ()
         if refit:
             x = sample.x[:, :_BLOCK_ROWS]
-            signs = _signs(len(sample.y), x.shape[1]) / loss.unit
+            signs = _signs(len(sample.y), x.shape[1]) / loss.scale
             self._directions = g.directions(x, signs, MOST_REFITTED)
         stiffness = np.append(g.stiffness, np.ones(sum(d.size for d in self._directions)))
         self.size = len(stiffness)

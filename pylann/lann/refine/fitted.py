@@ -93,10 +93,7 @@ class Fits:
         lower = np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
         z0, z1 = self._z[self._knots.take(lower)], self._z[self._knots.take(lower + 1)]
         y0, y1 = self._values.take(lower), self._values.take(lower + 1)
-        slopes = (y1 - y0) / (z1 - z0)
-        # The knot nearer 0 gives the intercept with less cancellation.
-        intercepts = np.where(abs(z0) < abs(z1), y0 - slopes * z0, y1 - slopes * z1)
-        return PieceTable.from_sizes(sizes, np.stack([z0, slopes, intercepts], axis=1))
+        return PieceTable.from_sizes(sizes, lines_through(z0, y0, z1, y1))
 
     def _seed(self, crests: np.ndarray) -> None:
         """Let each neuron that spans many arcs leap from one piece to a knot at each crest."""
@@ -143,6 +140,14 @@ class Fits:
 
         run_tasks(fit, -(-self.neurons // size), self._threads)
         self.gains = self._gains * self._importance[:, np.newaxis]
+
+
+def lines_through(z0: np.ndarray, y0: np.ndarray, z1: np.ndarray, y1: np.ndarray) -> np.ndarray:
+    """A `PieceTable`'s lines, for pieces that each run from (z0, y0) to (z1, y1)."""
+    slopes = (y1 - y0) / (z1 - z0)
+    # The end nearer 0 gives the intercept with less cancellation.
+    intercepts = np.where(abs(z0) < abs(z1), y0 - slopes * z0, y1 - slopes * z1)
+    return np.stack([z0, slopes, intercepts], axis=1)
 
 
 def _widened(array: np.ndarray, columns: int, fill: float | np.ndarray) -> np.ndarray:

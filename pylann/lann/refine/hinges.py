@@ -79,9 +79,11 @@ class Hinged:
         intercepts += np.bincount(self.owners, left * self.knots, neurons)
         # Each neuron's first piece, and then what each hinge adds to the piece before it.
         firsts = np.stack([np.full(neurons, -np.inf), slopes, intercepts], axis=1)
-        steps = np.vstack([firsts, np.stack([self.knots, self.bends, -self.bends * self.knots], 1)])
+        changes = np.vstack(
+            [firsts, np.stack([self.knots, self.bends, -self.bends * self.knots], 1)]
+        )
         owners = np.append(np.arange(neurons), self.owners)
-        lines, sizes = steps[np.lexsort([steps[:, 0], owners])], np.bincount(owners)
+        lines, sizes = changes[np.lexsort([changes[:, 0], owners])], np.bincount(owners)
         starts = np.append(0, np.cumsum(sizes))
         for rank in range(1, sizes.max()):
             at = starts[:-1][sizes > rank] + rank

@@ -4,11 +4,12 @@ From fitted pieces, hinges are taken out a few at a time, and the others move to
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pylann.errors import PylannError
+from pylann.lann.forward.error import ErrorEvaluator
 from pylann.lann.forward.gradients import Chain
 from pylann.lann.pieces import PieceTable
 from pylann.lann.refine.descent import MOST_REFITTED, Descent, Loss, Sample, rows_for
@@ -37,6 +38,12 @@ class Fit(NamedTuple):
     def breakpoints(self) -> int:
         return sum(int((table.sizes - 1).sum()) for table in self.tables)
 
+    def measured_by(self, errors: ErrorEvaluator) -> dict[str, Any]:
+        """The fields of a `LANN` that depend on its pieces."""
+        measured = errors.measure(self.tables, refitted=self.refitted)
+        pieces = tuple(table.sizes for table in self.tables)
+        return {**self._asdict(), **vars(measured), "pieces": pieces}
+
 
 def sample_size(network: Network, start: Fit) -> int:
     """How many rows a joint fit wants. One that would be too large is refused."""
@@ -52,36 +59,43 @@ def sample_size(network: Network, start: Fit) -> int:
 
 
 class JointFit:
-    """Fits to f on the (rows, inputs) of `x`, with inputs standardised and errors in `units`.
+    """Fits to f on the (rows, inputs) of `x`. Inputs are standardised, and outputs scaled.
 
     Args:
         f: the network whose outputs count.
         model: the user's, whose outputs f may have centred.
+        scales: what each output is divided by, so that an error of 1 is just allowed.
 
     Attributes:
         sample, loss: what is fitted. A caller may change them between rounds.
     """
 
     def __init__(
-        self, f: Network, model: Network, x: np.ndarray, units: np.ndarray, loss: Loss, threads: int
+        self,
+        f: Network,
+        model: Network,
+        x: np.ndarray,
+        scales: np.ndarray,
+        loss: Loss,
+        threads: int,
     ) -> None:
         self._f, self._model, self._threads, self.loss = Chain.of(f), model, threads, loss
         self._middle, self._width = x.mean(axis=0), np.where(np.ptp(x, axis=0), x.std(axis=0), 1)
-        self._level, self._units = self._f(x[:256].T).mean(axis=1), units
+        self._level, self._scales = self._f(x[:256].T).mean(axis=1), scales
         self.sample, self._work = self.sampled(x), 0
 
     def sampled(self, x: np.ndarray) -> Sample:
         """The (rows, inputs) of `x`, with f on them, in the units of the fit."""
         y = np.hstack([self._f(x[some].T) for some in row_chunks(len(x), 1024)]).T
-        scaled = (x - self._middle) / self._width, (y - self._level) / self._units
+        scaled = (x - self._middle) / self._width, (y - self._level) / self._scales
         return Sample(*(np.ascontiguousarray(each.T, np.float32) for each in scaled))
 
     def hinged(self, tables: Sequence[PieceTable]) -> Hinged:
         """f's weights with these pieces, in the units of the fit."""
         weights, biases = list(self._f.weights), list(self._f.biases)
         weights[0], biases[0] = weights[0] * self._width, biases[0] + weights[0] @ self._middle
-        weights[-1] = weights[-1] / self._units[:, np.newaxis]
-        biases[-1] = (biases[-1] - self._level) / self._units
+        weights[-1] = weights[-1] / self._scales[:, np.newaxis]
+        biases[-1] = (biases[-1] - self._level) / self._scales
         return Hinged.of(Chain(weights, biases, tables), self.sample.x[:, :2048].astype(np.float64))
 
     def restored(self, g: Hinged, refit: bool) -> Fit:
@@ -91,11 +105,11 @@ class JointFit:
         weights, biases = list(g.weights), list(g.biases)
         weights[0] = weights[0] / self._width
         biases[0] = biases[0] - weights[0] @ self._middle
-        units = np.where(np.isfinite(self._units), self._units, 0)  # Those left out are constant.
-        weights[-1], biases[-1] = (
-            weights[-1] * units[:, np.newaxis],
-            biases[-1] * units + self._level,
-        )
+        scales = np.where(
+            np.isfinite(self._scales), self._scales, 0
+        )  # Those left out are constant.
+        weights[-1] = weights[-1] * scales[:, np.newaxis]
+        biases[-1] = biases[-1] * scales + self._level
         tables, model = list(g.tables), self._model
         for layer, shape in enumerate(matrix.shape for matrix in model.weights):
             more = np.subtract(shape, weights[layer].shape)
@@ -173,7 +187,7 @@ class JointFit:
         refit: bool,
         advance: Advance,
     ) -> tuple[Hinged, float, Fit | None]:
-        """g once it passes or gains too slowly; its error; and its fit, if it passed."""
+        """g once it passes or improves too slowly; its error; and its fit, if it passed."""
         with np.errstate(all="ignore"):
             errors = [error(g)]
             for done in range(1, _ROUNDS + 1):

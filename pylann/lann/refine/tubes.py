@@ -6,6 +6,7 @@ from pylann.activations import Activation
 from pylann.kernels import run_tasks
 from pylann.kernels.numba_only.tubes import follow_tube, narrowest_tubes
 from pylann.lann.pieces import PieceTable, exact_lines
+from pylann.lann.refine.fitted import lines_through
 
 MOST_PIECES = 256
 
@@ -46,7 +47,5 @@ class Tubes:
             self._z, self._phi, self._widths, costs.argmin(axis=1), strict=True
         ):
             x, y = corners[: follow_tube(z, phi, widths[best], corners) + 1].T
-            slopes = np.diff(y) / np.diff(x)
-            nearer = np.arange(len(slopes)) + (abs(x[1:]) < abs(x[:-1]))  # It cancels less.
-            functions.append(np.column_stack([x[:-1], slopes, y[nearer] - slopes * x[nearer]]))
+            functions.append(lines_through(x[:-1], y[:-1], x[1:], y[1:]))
         return PieceTable.from_sizes(np.array(list(map(len, functions))), np.vstack(functions))

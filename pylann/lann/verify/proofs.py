@@ -13,7 +13,7 @@ from pylann.errors import PylannError, positive_number, whole_number
 from pylann.kernels import thread_count
 from pylann.lann.analysis.windows import box
 from pylann.lann.verify.certificate import Certificate, OutputRange
-from pylann.lann.verify.search import MOST_BOXES, Extremes, Goal, Problem, search
+from pylann.lann.verify.search import MOST_BOXES, Extremes, Goal, Problem, attained_ranges, search
 from pylann.models.dispatch import read_model
 from pylann.network import Network
 from pylann.progress import progress_bar
@@ -61,11 +61,11 @@ def output_range(
     problem = Problem(network, low, high)
 
     def goal(best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gaps = np.tile(_USUAL_GAP * best.reshape(2, -1).sum(axis=0).clip(1e-200, 1), 2)
+        gaps = np.tile(_USUAL_GAP * attained_ranges(best).clip(1e-200, 1), 2)
         gaps = np.full(len(best), gap) if gap else gaps
         return best + gaps, gaps
 
-    found = run(problem, goal, max_boxes, threads, progress)
+    found = _search_as_asked(problem, goal, max_boxes, threads, progress)
     (high, low), (greatest, least) = np.split(found.bound, 2), np.split(found.attained, 2)
     argmax, argmin = np.split(found.where, 2)
     result = OutputRange(-low, high, -least, greatest, argmin, argmax, found.boxes)
@@ -100,7 +100,7 @@ def certify(
         wanted = np.tile((1 + gap) * best.reshape(2, -1).max(axis=0) + 1e-200, 2)
         return wanted, wanted
 
-    return certificate_of(problem, run(problem, goal, max_boxes, threads, progress))
+    return certificate_of(problem, _search_as_asked(problem, goal, max_boxes, threads, progress))
 
 
 def certificate_of(problem: Problem, found: Extremes) -> Certificate:
@@ -111,10 +111,10 @@ def certificate_of(problem: Problem, found: Extremes) -> Certificate:
     return Certificate(bound.max(axis=0), abs(attained).max(axis=0), witness, *ends, found.boxes)
 
 
-def run(
+def _search_as_asked(
     problem: Problem, goal: Goal, max_boxes: int | None, threads: int | None, progress: bool | None
 ) -> Extremes:
-    """A search with the user's settings."""
+    """A search with the user's budget, threads and progress bar."""
     budget = budget_of(problem, max_boxes)
     with progress_bar("Proving", budget, "boxes", progress) as advance:
         return search(problem, goal, budget, thread_count(threads), advance)

@@ -62,8 +62,9 @@ def to_relu(
     if low is not None:
         from pylann.lann.verify.bounds import layer_bounds  # Only bounds need Numba.
 
+        low, high = box(low, high, network.widths[0], network.inputs.names)
         if data:
-            data.require_overlap(*box(low, high, network.widths[0], network.inputs.names))
+            data.require_overlap(low, high)
         ranges = zip(layers, layer_bounds(network, tables, low, high), strict=False)
         layers = [list(map(_cropped, neurons, *ends)) for neurons, ends in ranges]
     hinges = [_layer_hinges(neurons) for neurons in layers]
@@ -72,9 +73,9 @@ def to_relu(
         return relus
 
     # The units that stay on grow with the box and with depth, until digits are lost.
-    whole = box(low, high, network.widths[0], network.inputs.names)
+    parts = (low, high), _working_part(network, low, high)
     shares = np.random.default_rng(0).random((64, network.widths[0]))
-    x = np.vstack([a + shares * (b - a) for a, b in (whole, _working_part(network, *whole))])
+    x = np.vstack([a + shares * (b - a) for a, b in parts])
     exact = outputs(network.in_float64(), tables, x, "auto", 1)
     # Far outputs would hide a loss in the working part, so each has its own scale. There all
     # outputs may be 0, and a unit of one neuron stands in for them.

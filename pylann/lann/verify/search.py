@@ -28,8 +28,13 @@ _ROUND_WORK = 2**24
 _FEW_INPUTS = 3
 _ASCENT_WORK, _ASCENT_STEPS = 2**27, 32
 
-# From what each end has attained, the bound that would do for it, and a unit for the distance.
+# From what each end has attained, the bound that would do for it, and a scale for the distance.
 Goal = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+def attained_ranges(attained: np.ndarray) -> np.ndarray:
+    """(outputs,): from each one's least to its greatest value, for the (ends,) that were found."""
+    return attained.reshape(2, -1).sum(axis=0)
 
 
 class Problem:
@@ -93,21 +98,21 @@ class Problem:
         return self.climb(x[best], np.tile(np.arange(count), each))
 
     def climb(self, x: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Each row of `x` moved uphill for its end. A step that gains nothing is halved."""
+        """Each row of `x` moved uphill for its end. A stride that does not rise is halved."""
         toward = np.hstack([np.eye(self.outputs), -np.eye(self.outputs)])[:, ends]
         low, high = self.low[:, np.newaxis], self.high[:, np.newaxis]
-        best, values, steps = x.T.copy(), np.full(len(x), -np.inf), np.full(len(x), 1 / 16)
+        best, values, strides = x.T.copy(), np.full(len(x), -np.inf), np.full(len(x), 1 / 16)
         trial, directions = best, np.zeros_like(best)
         with np.errstate(all="ignore"):
             for _ in range(_ASCENT_STEPS):
                 runs = [(sign, chain, chain.run(trial)) for sign, chain in self._terms]
                 found = (toward * sum(sign * run.sums[-1] for sign, _, run in runs)).sum(axis=0)
                 slope = sum(sign * chain.gradients(run, toward)[0][0] for sign, chain, run in runs)
-                gains = found > values
-                best[:, gains], values[gains] = trial[:, gains], found[gains]
-                directions[:, gains] = np.nan_to_num(np.sign(slope))[:, gains]
-                steps *= np.where(gains, 1.25, 0.5)
-                trial = (best + steps * directions * (high - low)).clip(low, high)
+                is_better = found > values
+                best[:, is_better], values[is_better] = trial[:, is_better], found[is_better]
+                directions[:, is_better] = np.nan_to_num(np.sign(slope))[:, is_better]
+                strides *= np.where(is_better, 1.25, 0.5)
+                trial = (best + strides * directions * (high - low)).clip(low, high)
         return best.T
 
 
@@ -131,8 +136,9 @@ class Extremes:
     def consider(self, x: np.ndarray, values: np.ndarray) -> None:
         """Keep any of these rows that attains more."""
         best = values.argmax(axis=0)
-        gains = values.max(axis=0) > self.attained
-        self.attained[gains], self.where[gains] = values.max(axis=0)[gains], x[best[gains]]
+        is_better = values.max(axis=0) > self.attained
+        self.attained[is_better] = values.max(axis=0)[is_better]
+        self.where[is_better] = x[best[is_better]]
 
 
 def search(
@@ -158,7 +164,7 @@ def search(
 
     def examine(index: int, worker: int) -> tuple[np.ndarray, ...]:
         some = slice(index * size, (index + 1) * size)
-        result = _examine(problem, new[:, some], inherited[some], wanted, unit)
+        result = _examine(problem, new[:, some], inherited[some], wanted, scale)
         advance(len(result[0]))
         return result
 
@@ -167,7 +173,7 @@ def search(
         if len(problem.free) > _FEW_INPUTS:
             x = problem.peaks(_ASCENT_WORK)
         found.consider(x, problem.ends(x))
-        wanted, unit = goal(found.attained)
+        wanted, scale = goal(found.attained)
         rounding = problem.rounding(np.unique(found.where, axis=0)[:chunk])
         while len(inherited) and not (refute and (found.attained > goal(found.attained)[0]).any()):
             tasks = -(-len(inherited) // chunk)
@@ -176,12 +182,12 @@ def search(
             new_bounds, new_axes, x, values = map(np.concatenate, results)
             found.boxes += len(x)
             found.consider(x, values)
-            wanted, unit = goal(found.attained)
+            wanted, scale = goal(found.attained)
             with np.errstate(invalid="ignore"):
                 wanted = np.fmax(wanted, found.attained + rounding)
 
             boxes, bounds = np.hstack([boxes, new]), np.vstack([bounds, new_bounds])
-            axes, excess = np.append(axes, new_axes), _excess(bounds, wanted, unit).max(axis=1)
+            axes, excess = np.append(axes, new_axes), _excess(bounds, wanted, scale).max(axis=1)
             is_open = (excess > 0) & (axes >= 0)
             found.bound = np.maximum(found.bound, bounds[~is_open].max(axis=0, initial=-np.inf))
             # Small rounds keep to the worst boxes, and large ones spare sorting them again.
@@ -196,30 +202,31 @@ def search(
                 new, inherited = halved(new, widest), np.tile(inherited, (2, 1))
             is_open[worst] = False
             boxes, bounds, axes = boxes[:, is_open], bounds[is_open], axes[is_open]
-        if (
-            len(bounds)
-            and not refute
-            and (work := found.boxes * problem.bounder.work // 64) > _ASCENT_WORK
-        ):
+        work = found.boxes * problem.bounder.work // 64
+        if len(bounds) and not refute and work > _ASCENT_WORK:
             found.consider(x := problem.peaks(work), problem.ends(x))  # The budget has run out.
     found.bound = np.vstack([found.bound, found.attained, bounds, inherited]).max(axis=0)
     found.is_done = bool((found.bound <= wanted).all())
     return found
 
 
-def _excess(bounds: np.ndarray, wanted: np.ndarray, unit: np.ndarray) -> np.ndarray:
+def _excess(bounds: np.ndarray, wanted: np.ndarray, scale: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return np.where(bounds > wanted, np.fmin((bounds - wanted) / unit, np.inf), 0)
+        return np.where(bounds > wanted, np.fmin((bounds - wanted) / scale, np.inf), 0)
 
 
 def _examine(
-    problem: Problem, boxes: np.ndarray, inherited: np.ndarray, wanted: np.ndarray, unit: np.ndarray
+    problem: Problem,
+    boxes: np.ndarray,
+    inherited: np.ndarray,
+    wanted: np.ndarray,
+    scale: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
     """Each box's bounds, the input to halve or −1, and its best corner with the values there."""
     found = problem.bounder(*problem.inputs(boxes))
     least, greatest = found.layers[-1]
     bounds = np.minimum(np.hstack([greatest, -least]), inherited)
-    is_negative, outputs = np.divmod(_excess(bounds, wanted, unit).argmax(axis=1), problem.outputs)
+    is_negative, outputs = np.divmod(_excess(bounds, wanted, scale).argmax(axis=1), problem.outputs)
     rises = (found.spans[np.arange(len(outputs)), :, outputs] > 0) ^ (is_negative > 0)[:, None]
     x = problem.inputs(np.where(rises, boxes[1], boxes[0]))
 

@@ -1,6 +1,7 @@
 import math
 import pickle
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -157,6 +158,37 @@ def test_values_that_overflow_prove_nothing():
     assert found.low <= 0 <= found.high
     with pytest.raises(PylannError, match="weights beyond"):
         pylann.output_range(Network([[[1e300]]], [None]), 0, 5e-324)
+
+
+def test_a_sum_that_overflows_is_not_taken_for_infinite():
+    network, x = Network([[[1.0]], [[1e99]]], [None] * 2, "leaky_relu(1e200)"), np.array([[-1e10]])
+    assert Bounder(network, None, (), np.arange(0))(x, x).layers[-1][1] > -np.inf
+
+
+def test_a_gap_is_not_lost_when_its_coefficient_underflows():
+    weights, curves = [[[1.0]], [[1e-170]], [[1e-170]]], ["leaky_relu(1e200)", "leaky_relu(1)"]
+    bounder = Bounder(Network(weights, [None] * 3, curves), None, (), np.arange(1))
+    least, greatest = bounder(np.array([[-1e50]]), np.array([[1e50]])).layers[-1]
+    assert least <= -1e-90 < 0 <= greatest
+
+
+@pytest.mark.parametrize("part", ["function", "slope"])
+def test_an_activation_that_gives_nan_inside_a_range_proves_nothing(part):
+    exact = activations.activation_named("tanh")
+    holed = {part: lambda z: np.where(abs(z - 0.5) < 0.01, np.nan, getattr(exact, part)(z))}
+    network = TANH.replaced(curves=(replace(exact, **holed),))
+    found = Bounder(network, None, (), np.arange(1))(np.array([[0.25]]), np.array([[0.75]]))
+    assert found.layers[-1].ravel().tolist() == [-np.inf, np.inf]
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_digits_that_the_first_layer_loses_are_missing_from_the_later_ones_too(depth):
+    # 0.1·x − 10¹¹ is about 5, and its fifth decimal is rounding. ReLUs pass it on as it is.
+    network = Network([[[0.1]], *[[[1.0]]] * depth], [[-1e11], *[None] * depth], "relu")
+    x = 1e12 + np.arange(40.0, 60.0)[:, np.newaxis]
+    least, greatest = Bounder(network, None, (), np.arange(0))(x, x).layers[-1][..., 0].tolist()
+    for low, row, high in zip(least, x.ravel().tolist(), greatest, strict=True):
+        assert low <= Fraction(0.1) * Fraction(row) - 10**11 <= high < low + 0.01
 
 
 def test_an_activation_may_be_as_far_off_as_is_assumed():
