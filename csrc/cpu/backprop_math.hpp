@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "common/backprop.hpp"
 #include "cpu/simd.hpp"
 
 #ifdef __x86_64__
@@ -17,7 +18,7 @@ using Ints = simd::Vector<std::int32_t>;
 using Bits = simd::Vector<std::uint32_t>;
 constexpr int lanes = simd::lanes<float>;
 
-// A unit with this bias has the output 0 exactly, so it neither learns nor is learnt from.
+// A neuron with this bias has the output 0 exactly, so it neither learns nor is learnt from.
 constexpr float silent_bias = -100.0f;
 
 // Clamps z to ±limit. Floats of one sign are ordered as their bits are, and minima of integers
@@ -45,6 +46,21 @@ PYLANN_INLINE void logistic(Floats* z) {
         const Floats even = r[i] * r[i] + c, below = even - b * r[i], above = even + b * r[i];
         z[i] = below / (simd::bit_cast<Floats>(power) * above + below);
     }
+}
+
+// Writes the inputs of each lane's row of the truth table to to[0], to[stride], and so on.
+PYLANN_INLINE void spell(const Batch& batch, Ints rows, Floats* to, int stride) {
+    const Floats on = simd::splat(1.0f), off = simd::splat(batch.input(0, 0));
+    for (int bit = 1 << (batch.inputs() - 1); bit; bit >>= 1, to += stride)
+        *to = (rows & bit) != 0 ? on : off;
+}
+
+// Lane i takes the value of lane i ^ Distance.
+template <int Distance>
+PYLANN_INLINE Floats swap_lanes(Floats values) {
+    Floats swapped = {};
+    for (int lane = 0; lane < lanes; ++lane) swapped[lane] = values[lane ^ Distance];
+    return swapped;
 }
 
 // In each block of `Block` lanes, the even (or odd) runs of `Run` lanes of a, then those of b.

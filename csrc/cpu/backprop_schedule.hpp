@@ -10,7 +10,7 @@
 
 #include "common/backprop.hpp"
 
-namespace pylann::backprop {
+namespace pylann::backprop::wide {
 
 // One nonzero input of one row: v = decay * v + delta, and then w += reach * v. The velocity is
 // kept multiplied by the input's latest value, so the signs of ±1 inputs are in the two factors.
@@ -20,14 +20,14 @@ struct Touch {
 };
 
 // A row's touches: its inputs of 1, the bias first, and from `negative` on those of -1.
-struct Step {
+struct Example {
     std::uint32_t first, negative;
     float target;
 };
 
 struct Schedule {
     std::vector<Touch> touches;
-    std::vector<Step> steps;  // One more than the rows, to end the last row's touches.
+    std::vector<Example> examples;  // One more than the rows, to end the last row's touches.
     // An epoch leaves all weights as of its end. Adding lead[input] * v takes them on to the
     // first row of the next epoch that needs them.
     std::vector<float> lead;
@@ -70,10 +70,10 @@ struct Schedule {
             const std::uint32_t start = touched();
             touch(inputs, row, 1);
             touch_all(1);
-            steps.push_back({start, touched(), static_cast<float>(table[rows[row]])});
+            examples.push_back({start, touched(), static_cast<float>(table[rows[row]])});
             if (batch.bipolar) touch_all(-1);
         }
-        steps.push_back({touched(), touched(), 0});
+        examples.push_back({touched(), touched(), 0});
 
         lead.resize(inputs + 1);
         for (int input = 0; input <= inputs; ++input) {
@@ -88,4 +88,4 @@ struct Schedule {
     }
 };
 
-}  // namespace pylann::backprop
+}  // namespace pylann::backprop::wide

@@ -15,7 +15,7 @@ def make_batch(widths, networks, rows=None, scale=0.5, seed=0):
     random = np.random.default_rng(seed)
     size = 2 ** widths[0]
     rows = rows or min(size // 2, 24)
-    parameters = sum((inputs + 1) * units for inputs, units in pairwise(widths))
+    parameters = sum((inputs + 1) * neurons for inputs, neurons in pairwise(widths))
     order = random.permuted(np.tile(np.arange(size, dtype=np.int32), (networks, 1)), axis=1)
     return {
         "widths": np.array(widths, np.int32),
@@ -76,18 +76,21 @@ def test_any_shape_follows_the_plain_trainer(backend, inputs, hidden, rows, mome
     assert_follows_reference(backend, batch, momentum=momentum, bipolar=bipolar)
 
 
-def test_the_best_epoch_is_kept_while_training_goes_on(backend):
-    batch = make_batch((6, 12, 1), 4)
+@pytest.mark.parametrize("width", [12, 60])
+def test_the_best_epoch_is_kept_while_training_goes_on(backend, width):
+    batch = make_batch((6, width, 1), 4)
     assert ((train(backend, batch, epochs=40, rate=0.5)[1] - 1) % 39 > 0).any()
     assert_follows_reference(backend, batch, 5e-5, epochs=40, rate=0.5)
 
 
-def test_saturated_units_stay_finite_and_right(backend):
-    assert_follows_reference(backend, make_batch((6, 9, 1), 2, scale=300), 2e-3, epochs=1)
+@pytest.mark.parametrize("width", [9, 50])
+def test_saturated_neurons_stay_finite_and_right(backend, width):
+    assert_follows_reference(backend, make_batch((6, width, 1), 2, scale=300), 2e-3, epochs=1)
 
 
-def test_a_tie_goes_to_the_first_epoch(backend):
-    assert train(backend, make_batch((4, 3, 1), 2), rate=1e-20)[1].tolist() == [1, 1]
+@pytest.mark.parametrize("width", [3, 70])
+def test_a_tie_goes_to_the_first_epoch(backend, width):
+    assert train(backend, make_batch((4, width, 1), 2), rate=1e-20)[1].tolist() == [1, 1]
 
 
 def test_one_step_is_torchs_gradient(backend):
@@ -97,8 +100,8 @@ def test_one_step_is_torchs_gradient(backend):
     flat = torch.tensor(batch["weights"][0], dtype=torch.float64, requires_grad=True)
     row = batch["training"][0, 0]
     signal = torch.tensor(reference.all_inputs(5)[row])
-    for layer, units in zip(flat.split([42, 32, 5]), widths[1:], strict=True):
-        layer = layer.reshape(units, -1)
+    for layer, neurons in zip(flat.split([42, 32, 5]), widths[1:], strict=True):
+        layer = layer.reshape(neurons, -1)
         signal = torch.sigmoid(layer[:, :-1] @ signal + layer[:, -1])
     ((signal - int(batch["tables"][0, row])) ** 2 / 2).sum().backward()
     moved = train(backend, batch, epochs=1, rate=100.0)[0] - batch["weights"]
@@ -106,7 +109,7 @@ def test_one_step_is_torchs_gradient(backend):
 
 
 def test_the_logistic_is_accurate_everywhere(backend):
-    # With no learning and a silent hidden unit, the output is the logistic of its bias.
+    # With no learning and a silent hidden neuron, the output is the logistic of its bias.
     z = np.linspace(-120, 120, 601, dtype=np.float32) ** 3 / 120**2
     batch = make_batch((1, 1, 1), len(z))
     batch["weights"][:] = 0
@@ -115,18 +118,20 @@ def test_the_logistic_is_accurate_everywhere(backend):
     np.testing.assert_allclose(outputs, 1 / (1 + np.exp(-z.astype(float))), rtol=0, atol=2.5e-7)
 
 
-@pytest.mark.parametrize("widths", [(6, 5, 1), (6, 20, 3, 1)], ids=str)
-def test_a_network_does_not_depend_on_its_neighbours(backend, widths):
-    batch = make_batch(widths, 11)
-    together = train(backend, batch, epochs=10)
-    for network in range(11):
-        alone = {name: a if name == "widths" else a[[network]] for name, a in batch.items()}
-        for ours, theirs in zip(train(backend, alone, epochs=10), together, strict=True):
-            np.testing.assert_array_equal(ours[0], theirs[network])
+@pytest.mark.parametrize("hidden", [(1,), (5,), (15,), (38,), (22, 3), (6, 7, 5), (60, 4)], ids=str)
+def test_a_network_does_not_depend_on_its_neighbours(backend, hidden):
+    # The size of a batch decides how many lanes a narrow network takes.
+    batch, settings = make_batch((6, *hidden, 1), 19), {"epochs": 2, "rate": 2}
+    together = train(backend, batch, **settings)
+    for first, end in pairwise([0, 1, 3, 6, 11, 19]):
+        few = {name: a if name == "widths" else a[first:end] for name, a in batch.items()}
+        for ours, theirs in zip(train(backend, few, **settings), together, strict=True):
+            np.testing.assert_array_equal(ours, theirs[first:end])
 
 
-def test_the_stop_flag_ends_a_run_of_hours(backend):
-    batch, stop = make_batch((8, 50, 1), 2), np.zeros(1, np.uint8)
+@pytest.mark.parametrize("width", [5, 50])
+def test_the_stop_flag_ends_a_run_of_hours(backend, width):
+    batch, stop = make_batch((8, width, 1), 2), np.zeros(1, np.uint8)
     worker = threading.Thread(
         target=train, args=(backend, batch), kwargs={"epochs": 10**9, "stop": stop}, daemon=True
     )

@@ -26,13 +26,13 @@ from pylann.boolean.sweeps.settings import (
     Settings,
     all_widths,
     as_architectures,
-    parameter_count,
 )
 from pylann.boolean.sweeps.store import Store, open_store
 from pylann.boolean.table import TruthTable
 from pylann.errors import PylannError, whole_number
 from pylann.files import FilePath
 from pylann.kernels import select, thread_count
+from pylann.kernels.protocol.backprop import parameter_count
 from pylann.progress import progress_bar
 
 # An architecture's index, and runs of it as indices into (functions, repeats).

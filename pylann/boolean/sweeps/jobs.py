@@ -10,14 +10,9 @@ import numpy as np
 from pylann.boolean import bits
 from pylann.boolean.measure import complexity
 from pylann.boolean.sweeps import draws
-from pylann.boolean.sweeps.settings import (
-    Architecture,
-    Settings,
-    all_widths,
-    label,
-    parameter_count,
-)
+from pylann.boolean.sweeps.settings import Architecture, Settings, all_widths, label
 from pylann.kernels import select
+from pylann.kernels.protocol.backprop import parameter_count
 
 
 class Job(NamedTuple):

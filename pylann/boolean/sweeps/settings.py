@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from pylann.errors import PylannError, positive_number, whole_number
+from pylann.kernels.protocol.backprop import parameter_count
 
 Architecture = tuple[int, ...]
 
@@ -124,7 +124,3 @@ def label(hidden: Architecture) -> str:
 
 def all_widths(inputs: int, hidden: Architecture) -> np.ndarray:
     return np.array([inputs, *hidden, 1], np.int32)
-
-
-def parameter_count(widths: np.ndarray) -> int:
-    return sum((fan_in + 1) * neurons for fan_in, neurons in pairwise(widths.tolist()))

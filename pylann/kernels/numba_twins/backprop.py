@@ -1,176 +1,241 @@
 """Numba twin of csrc/cpu/backprop.cpp.
 
-A network is one flat array, as in the protocol, except that the first layer is stored input by
-input, with the biases last. Its `signals` are each layer's outputs in turn, each followed by a 1.
-Indices are unsigned, which spares the check for one that counts from the end.
+A network takes `spread` lanes of every vector: one if it is small, and all if it is large. Neuron j
+of a hidden layer is in the network's lane j % spread, of the layer's vector j // spread.
+
+`signals` has the inputs and then each layer's outputs, each followed by the input of the biases.
+`weights` has a run of vectors, one for each signal below, for each vector of the first layer and
+then for each neuron of the later ones.
 """
 
-from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pylann.kernels.jit import jit
+from pylann.kernels.numba_twins import simd
+from pylann.kernels.numba_twins.simd import LANES, splat, swap_lanes, vectors
+from pylann.kernels.protocol.backprop import parameter_count
 
 __all__ = ["networks_per_batch", "train_networks"]
 
 # These functions allocate no arrays, so they can do without reference counts.
-_step = jit(fastmath={"contract"}, _nrt=False, forceinline=True)
+_inline = jit(_nrt=False, forceinline=True)
 
-_BATCH_WORK = 1e8
-_ONE = np.float32(1)
-_index = np.uint64
+_BATCH_WORK = 3e8
+# A network with more parameters than this for each of its lanes takes more lanes.
+_PARAMETERS_PER_LANE = 128
+_TARGET_BIT = 1 << 20
 # Numba cannot flush subnormal numbers, which are slow. Adding this keeps velocities above them.
-_FLOOR = np.float32(1e-30)
+_FLOOR = 1e-30
+
+
+class _Group(NamedTuple):
+    """The networks that share the lanes. The arrays are of vectors, except the first two."""
+
+    widths: np.ndarray
+    sizes: np.ndarray  # Each layer's signals, with that of the biases.
+    spread: int
+    places: np.ndarray  # Vector i is 1 in lane i of each network, and 0 in the others.
+    present: np.ndarray  # For each signal, 1 in the lanes that hold a neuron.
+    signals: np.ndarray
+    deltas: np.ndarray  # For each signal, -rate * dE/dz.
+    weights: np.ndarray
+    velocities: np.ndarray
+    off: float  # What is fed for an input of 0.
+    stop: np.ndarray
 
 
 def networks_per_batch(widths: np.ndarray, row_passes: int) -> int:
-    parameters = sum((fan_in + 1) * units for fan_in, units in pairwise(widths.tolist()))
-    return int(np.clip(_BATCH_WORK / ((parameters + 100) * max(1, row_passes)), 1, 256))
+    group = LANES // _spread(widths)
+    work = (parameter_count(widths) + 100) * max(1, row_passes)
+    return group * int(np.clip(_BATCH_WORK / work / group, 1, 64))
 
 
-@_step
-def _logistic(z: np.float32) -> np.float32:
-    """As in csrc/cpu/backprop_math.hpp: unlike a call of exp, it can be vectorised."""
-    exponent = min(max(z, np.float32(-40)), np.float32(40)) * np.float32(-1.44269504)
-    whole = np.rint(exponent)
-    r = exponent - whole
-    power = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
-    even, odd = r * r + np.float32(25.039127), np.float32(8.677846) * r
-    return (even - odd) / (power * (even + odd) + (even - odd))
+def _spread(widths: np.ndarray) -> int:
+    """It decides the order of additions, so it may depend on the architecture alone."""
+    return min(LANES, 1 << (parameter_count(widths) // _PARAMETERS_PER_LANE).bit_length())
 
 
-@jit(fastmath={"contract", "reassoc"}, _nrt=False, forceinline=True)
-def _dot(a: np.ndarray, a_at: Any, b: np.ndarray, b_at: Any, size: Any) -> np.float32:
-    total = np.float32(0)
-    for j in range(size):
-        total += a[a_at + j] * b[b_at + j]
-    return total
+@_inline
+def _logistic(z: Any) -> Any:
+    """As in csrc/cpu/backprop_math.hpp."""
+    rounder = 1.5 * 2**23 + 127
+    exponent = simd.clamp(z, 40) * -1.44269504
+    whole = exponent + rounder
+    r = exponent - (whole - rounder)
+    even, odd = r * r + 25.039127, r * 8.677846
+    return (even - odd) / (simd.as_exponent(whole) * (even + odd) + (even - odd))
 
 
-@_step
-def _forward(
-    widths: np.ndarray, weights: np.ndarray, x: np.ndarray, signals: np.ndarray
-) -> np.float32:
-    inputs, units = _index(widths[0]), _index(widths[1])
-    for j in range(units):
-        signals[j] = weights[inputs * units + j]
+@_inline
+def _total(values: Any, spread: int) -> Any:
+    """In each lane, the sum over its network's lanes."""
+    if spread > 1:
+        values += swap_lanes(values, 1)
+    if spread > 2:
+        values += swap_lanes(values, 2)
+    if spread > 4:
+        values += swap_lanes(values, 4)
+    if spread > 8:
+        values += swap_lanes(values, 8)
+    return values
+
+
+@_inline
+def _dot(group: _Group, at: int, below: int, size: int) -> Any:
+    weights, signals = vectors(group.weights), vectors(group.signals)
+    z = splat(0)
+    for i in range(size):
+        z += weights[at + i] * signals[below + i]
+    return z
+
+
+@_inline
+def _forward(group: _Group, example: Any) -> Any:
+    """The output, in the first lane of each network."""
+    signals, present, places = vectors(group.signals), vectors(group.present), vectors(group.places)
+    inputs, spread = group.widths[0], group.spread
     for i in range(inputs):
-        value = x[i]
-        if value != 0:
-            for j in range(units):
-                signals[j] += value * weights[i * units + j]
-    at, below = _index(len(x)) * units, _index(0)
-    for layer in range(_index(2), _index(len(widths))):
-        for j in range(units):
-            signals[below + j] = _logistic(signals[below + j])
-        size, units = units + _index(1), _index(widths[layer])
-        for unit in range(units):
-            signals[below + size + unit] = _dot(signals, below, weights, at, size)
-            at += size
+        signals[i] = simd.has_bits(example, 1 << (inputs - 1 - i)) * (1 - group.off) + group.off
+    at, below = 0, inputs + 1
+    for j in range(below, below + group.sizes[1] - 1):
+        signals[j] = _logistic(_dot(group, at, 0, inputs + 1)) * present[j]
+        at += inputs + 1
+    for layer in range(2, len(group.widths)):
+        size = group.sizes[layer - 1]
+        for j in range(group.sizes[layer] - 1):
+            z = splat(0)
+            for place in range(min(spread, group.widths[layer] - j * spread)):
+                z += _total(_dot(group, at, below, size), spread) * places[place]
+                at += size
+            signals[below + size + j] = _logistic(z) * present[below + size + j]
         below += size
-    return _logistic(signals[below])
+    return signals[below]
 
 
-@_step
-def _backward(
-    widths: np.ndarray,
-    weights: np.ndarray,
-    velocities: np.ndarray,
-    x: np.ndarray,
-    signals: np.ndarray,
-    deltas: np.ndarray,
-    momentum: np.float32,
-) -> None:
-    """Update all weights, given the output's -rate * dE/dz as the last of `deltas`."""
-    start, above = _index(len(weights)), _index(len(deltas) - 1)
-    for layer in range(len(widths) - 1, 1, -1):
-        size, units = _index(widths[layer - 1] + 1), _index(widths[layer])
-        start, below = start - size * units, above - size
-        for j in range(size):
-            deltas[below + j] = deltas[above] * weights[start + j]
-        for unit in range(_index(1), units):
-            at, sent = start + unit * size, deltas[above + unit]
-            for j in range(size):
-                deltas[below + j] += sent * weights[at + j]
-        for unit in range(units):
-            at, sent = start + unit * size, deltas[above + unit]
-            for j in range(size):
-                velocity = momentum * velocities[at + j] + (sent * signals[below + j] + _FLOOR)
-                velocities[at + j] = velocity
-                weights[at + j] += velocity
-        for j in range(size):
-            deltas[below + j] *= signals[below + j] * (_ONE - signals[below + j])
+@_inline
+def _update(group: _Group, at: int, push: Any, momentum: float) -> None:
+    weights, velocities = vectors(group.weights), vectors(group.velocities)
+    velocity = velocities[at] * momentum + (push + _FLOOR)
+    velocities[at] = velocity
+    weights[at] += velocity
+
+
+@_inline
+def _backward(group: _Group, output_delta: Any, momentum: float) -> None:
+    signals, deltas, places = vectors(group.signals), vectors(group.deltas), vectors(group.places)
+    weights, spread = vectors(group.weights), group.spread
+    start, above = len(group.weights), len(group.signals) - 2
+    deltas[above] = output_delta
+    for layer in range(len(group.widths) - 1, 1, -1):
+        size, neurons = group.sizes[layer - 1], group.widths[layer]
+        start, below = start - size * neurons, above - size
+        at = start
+        for j in range(group.sizes[layer] - 1):
+            for place in range(min(spread, neurons - j * spread)):
+                sent = _total(deltas[above + j] * places[place], spread)
+                for i in range(below, above):
+                    deltas[i] = sent * weights[at + i - below] + (
+                        splat(0) if at == start else deltas[i]
+                    )
+                    _update(group, at + i - below, sent * signals[i], momentum)
+                at += size
+        for i in range(below, above):
+            deltas[i] = deltas[i] * (signals[i] - signals[i] * signals[i])
         above = below
-    units = _index(widths[1])
-    for i in range(_index(len(x))):
-        at, value = i * units, x[i]
-        for j in range(units):
-            velocity = momentum * velocities[at + j] + (value * deltas[j] + _FLOOR)
-            velocities[at + j] = velocity
-            weights[at + j] += velocity
+    for j in range(group.sizes[1] - 1):
+        delta = deltas[above + j]
+        for i in range(above):
+            _update(group, j * above + i, delta * signals[i], momentum)
 
 
-@jit(fastmath={"contract"}, _nrt=False)
-def _pass(
-    widths: np.ndarray,
-    state: np.ndarray,
-    scratch: np.ndarray,
-    table: np.ndarray,
-    rows: np.ndarray,
-    off: np.float32,
-    rate: np.float32,
-    momentum: np.float32,
-    outputs: np.ndarray,
-    stop: np.ndarray,
-) -> float:
-    """Write the rows' outputs and return their mean squared error. With a rate, learn from each."""
-    inputs = widths[0]
-    weights, velocities = state[0], state[1]
-    size = scratch.shape[1] - inputs
-    x, signals, deltas = scratch[0, : inputs + 1], scratch[1, :size], scratch[2, :size]
-    total = 0.0
-    for row in rows:
-        if stop[0]:
+@jit(_nrt=False)
+def _run_rows(
+    group: _Group, examples: np.ndarray, outputs: np.ndarray, rate: float, momentum: float
+) -> None:
+    """Write the examples' outputs. With a rate, learn from each."""
+    for row in range(len(examples)):
+        if group.stop[0]:
             break
-        for i in range(inputs):
-            x[i] = _ONE if row >> (inputs - 1 - i) & 1 else off
-        y = outputs[row] = _forward(widths, weights, x, signals)
-        total += (np.float64(y) - table[row]) ** 2
+        example = vectors(examples)[row]
+        y = vectors(outputs)[row] = _forward(group, example)
         if rate:
-            deltas[size - 1] = rate * (np.float32(table[row]) - y) * y * (_ONE - y)
-            _backward(widths, weights, velocities, x, signals, deltas, momentum)
-    return total / len(rows)
+            error = simd.has_bits(example, _TARGET_BIT) - y
+            _backward(group, error * rate * (y - y * y), momentum)
+
+
+@jit(_nrt=False)
+def _mean_squared_error(examples: np.ndarray, outputs: np.ndarray, lane: int) -> float:
+    total = 0.0
+    for row in range(len(examples)):
+        total += (np.float64(outputs[row, lane]) - (examples[row, lane] >= _TARGET_BIT)) ** 2
+    return total / len(examples)
 
 
 @jit(_nrt=False)
 def _train(
-    widths: np.ndarray,
-    state: np.ndarray,
-    scratch: np.ndarray,
-    table: np.ndarray,
+    group: _Group,
     training: np.ndarray,
     validation: np.ndarray,
-    off: np.float32,
-    rate: np.float32,
-    momentum: np.float32,
     outputs: np.ndarray,
-    stop: np.ndarray,
     epochs: int,
-) -> int:
-    """Train `state[0]`, keep its best weights in `state[2]`, and return their epoch."""
-    least, best_epoch, still = np.inf, 1, np.float32(0)
+    rate: float,
+    momentum: float,
+    best: np.ndarray,
+    best_epoch: np.ndarray,
+    least_error: np.ndarray,
+) -> None:
     for epoch in range(1, epochs + 1):
-        if stop[0]:
+        if group.stop[0]:
             break
-        _pass(widths, state, scratch, table, training, off, rate, momentum, outputs, stop)
-        error = _pass(widths, state, scratch, table, validation, off, still, still, outputs, stop)
-        if error < least:
-            least, best_epoch = error, epoch
-            for i in range(state.shape[1]):
-                state[2, i] = state[0, i]
-    return best_epoch
+        _run_rows(group, training, outputs, rate, momentum)
+        _run_rows(group, validation, outputs, 0.0, 0.0)
+        for network in range(len(best_epoch)):
+            first = network * group.spread
+            error = _mean_squared_error(validation, outputs, first)
+            if error < least_error[network]:
+                least_error[network], best_epoch[network] = error, epoch
+                for i in range(len(best)):
+                    for lane in range(first, first + group.spread):
+                        best[i, lane] = group.weights[i, lane]
+
+
+def _lay_out(widths: np.ndarray, bipolar: bool, stop: np.ndarray) -> tuple[_Group, np.ndarray]:
+    """An empty group, and (vectors, spread): each weight's index in the protocol, or -1."""
+    spread = _spread(widths)
+
+    def in_lanes(indices: np.ndarray) -> np.ndarray:
+        """(rows, n) as (rows, vectors, spread), filled up with -1."""
+        filled = np.full((len(indices), -(-indices.shape[1] // spread) * spread), -1, np.int32)
+        filled[:, : indices.shape[1]] = indices
+        return filled.reshape(len(indices), -1, spread)
+
+    blocks, is_present, start = [], [np.ones((widths[0] + 1, spread), bool)], 0
+    for inputs, neurons in pairwise(widths.tolist()):
+        indices = start + np.arange(neurons * (inputs + 1), dtype=np.int32).reshape(neurons, -1)
+        if start == 0:
+            blocks.append(in_lanes(indices.T).swapaxes(0, 1))
+        else:
+            blocks.append(np.hstack([in_lanes(indices[:, :-1]), in_lanes(indices[:, -1:])]))
+        is_present += [in_lanes(np.zeros((1, count)))[0] == 0 for count in (neurons, 1)]
+        start += indices.size
+    order = np.concatenate([block.reshape(-1, spread) for block in blocks])
+    sizes = np.array([widths[0], *-(-widths[1:] // spread)]) + 1
+    places, (present, signals, deltas) = simd.zeros(spread), simd.zeros(3, sizes.sum())
+    places[:] = np.tile(np.eye(spread), LANES // spread)
+    present[:] = signals[:] = np.tile(np.concatenate(is_present), LANES // spread)
+    arrays = places, present, signals, deltas, *simd.zeros(2, len(order))
+    return _Group(widths, sizes, spread, *arrays, -1.0 if bipolar else 0.0, stop), order
+
+
+def _examples(tables: np.ndarray, rows: np.ndarray, spread: int) -> np.ndarray:
+    """(rows, LANES): each network's row numbers, with their targets in `_TARGET_BIT`."""
+    examples = simd.zeros(rows.shape[1]).view(np.int32)
+    marked = rows + np.int32(_TARGET_BIT) * np.take_along_axis(tables, rows, axis=1)
+    examples.reshape(len(examples), -1, spread)[:, : len(rows)] = marked.T[..., None]
+    return examples
 
 
 def train_networks(
@@ -188,20 +253,27 @@ def train_networks(
     outputs: np.ndarray,
     stop: np.ndarray,
 ) -> None:
-    order = np.arange(weights.shape[1])
-    first = (widths[0] + 1) * widths[1]
-    order[:first] = order[:first].reshape(widths[1], -1).T.ravel()
-    scratch = np.ones((3, widths.sum() + len(widths) - 2), np.float32)
-    all_rows = np.arange(tables.shape[1], dtype=np.int32)
-    off, still = np.float32(-1 if bipolar else 0), np.float32(0)
-    for n, table in enumerate(tables):
-        state = np.zeros((3, len(order)), np.float32)
-        state[0] = state[2] = weights[n, order]
-        run = partial(_pass, widths, state, scratch, table)
-        best_epoch[n] = _train(
-            *(widths, state, scratch, table, training[n], validation[n]),
-            *(off, np.float32(rate), np.float32(momentum), outputs[n], stop, epochs),
+    group, order = _lay_out(widths, bipolar, stop)
+    spread, is_weight = group.spread, order >= 0
+    by_network = group.weights.reshape(len(order), -1, spread).swapaxes(0, 1)
+    all_rows, found = simd.zeros(2, tables.shape[1])
+    all_rows = all_rows.view(np.int32)
+    all_rows[:] = np.arange(len(all_rows))[:, None]
+    best_epoch[:] = 1
+    for first in range(0, len(weights), len(by_network)):
+        part = slice(first, first + len(by_network))
+        count = len(weights[part])
+        group.weights[:] = group.velocities[:] = 0
+        by_network[:count, is_weight] = weights[part, order[is_weight]]
+        best, least_error = group.weights.copy(), np.full(count, np.inf)
+        seen, unseen = (_examples(tables[part], r[part], spread) for r in (training, validation))
+        _train(
+            *(group, seen, unseen, found, epochs, float(rate), float(momentum)),
+            *(best, best_epoch[part], least_error),
         )
-        train_error[n] = run(training[n], off, still, still, outputs[n], stop)
-        weights[n, order] = state[0] = state[2]
-        run(all_rows, off, still, still, outputs[n], stop)
+        _run_rows(group, seen, found, 0.0, 0.0)
+        train_error[part] = [_mean_squared_error(seen, found, n * spread) for n in range(count)]
+        group.weights[:] = best
+        weights[part, order[is_weight]] = by_network[:count, is_weight]
+        _run_rows(group, all_rows, found, 0.0, 0.0)
+        outputs[part] = found[:, : count * spread : spread].T

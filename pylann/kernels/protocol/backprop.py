@@ -1,8 +1,14 @@
 """The protocol of the sweep's trainer."""
 
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
+
+
+def parameter_count(widths: np.ndarray) -> int:
+    """The weights and biases of a network, from its widths as `train_networks` takes them."""
+    return sum((inputs + 1) * neurons for inputs, neurons in pairwise(widths.tolist()))
 
 
 class BackpropKernels(Protocol):
@@ -31,7 +37,7 @@ class BackpropKernels(Protocol):
     ) -> None:
         """Train networks of one architecture by backpropagation, each on its own function.
 
-        Every unit is logistic. Input i of row r is bit N - 1 - i of r, and with `bipolar` a 0 is
+        Each neuron is logistic. Input i of row r is bit N - 1 - i of r, and with `bipolar` a 0 is
         fed as -1. An epoch takes the training rows in order, and after each one does
         v = momentum * v - rate * d(½ (output - target)²)/dw and w += v, from v = 0. The best epoch
         is the first after which the mean squared error on the validation rows is least.
@@ -40,8 +46,8 @@ class BackpropKernels(Protocol):
         do not depend on its place in the batch, nor on the other networks.
 
         widths       int32 (layers + 1,): the N inputs, one or more hidden layers, and 1.
-        weights      float32 (networks, parameters): layer after layer, and in it unit after unit:
-                     its incoming weights, then its bias. Replaced by those of the best epoch.
+        weights      float32 (networks, parameters): layer after layer, and in it each neuron's
+                     incoming weights and then its bias. Replaced by those of the best epoch.
         tables       uint8 (networks, 2**N): the targets, 0 or 1.
         training     int32 (networks, rows): row numbers, at least one.
         validation   int32 (networks, rows): the same.
