@@ -17,7 +17,7 @@ using Doubles = simd::Vector<double, lanes>;
 
 constexpr int tile = lanes == 16 ? 6 : 4;  // Neurons whose sums stay in registers.
 constexpr int depth = 2;                   // Rows that are evaluated at once.
-constexpr int max_spread = 4;
+constexpr int max_span = 4;
 constexpr int target_bit = 1 << max_inputs;
 
 struct Weight {
@@ -62,12 +62,12 @@ PYLANN_INLINE void feed_first(const Layer& layer, int first) {
 }
 
 // As `add_inputs`, but in halves: the even and the odd among the inputs are summed apart, down to
-// `max_spread` sums. So the additions are the same whether the halves are in one lane or in two.
+// `max_span` sums. So the additions are the same whether the halves are in one lane or in two.
 template <int Size, int Depth, int Stride = 1>
 PYLANN_INLINE void sum_inputs(const Layer& layer, int first, int input, Floats* z) {
-    if constexpr (Stride == max_spread) {
+    if constexpr (Stride == max_span) {
         for (int i = 0; i < Size * Depth; ++i) z[i] = Floats{};
-        add_inputs<Size, Depth>(layer, first, input, max_spread >> layer.halvings, z);
+        add_inputs<Size, Depth>(layer, first, input, max_span >> layer.halvings, z);
     } else {
         Floats odd[Size * Depth];
         sum_inputs<Size, Depth, 2 * Stride>(layer, first, input, z);
@@ -114,13 +114,13 @@ PYLANN_INLINE void pull_back(const Layer& layer, float momentum, int first, Floa
 class Group {
     const Batch& batch;
     const std::size_t first, count;
-    const int spread;  // The lanes that each network takes.
+    const int span;  // The lanes that each network takes.
     std::vector<Weight> weights;
     std::vector<Floats> signals;
     std::vector<Layer> layers;
 
     std::size_t network(int lane) const {
-        return first + std::min<std::size_t>(lane / spread, count - 1);
+        return first + std::min<std::size_t>(lane / span, count - 1);
     }
 
     // Calls visit(our vector, lane, the same in Batch::weights) for each parameter in each lane.
@@ -131,7 +131,7 @@ class Group {
             for (int index = 0; index < batch.layers; ++index) {
                 const Layer& layer = layers[index];
                 const int inputs = batch.widths[index], neurons = batch.widths[index + 1];
-                const int apart = index == 0 ? spread : 1, inputs_apart = 1 << layer.halvings;
+                const int apart = index == 0 ? span : 1, inputs_apart = 1 << layer.halvings;
                 for (int neuron = lane % apart, j = 0; neuron < neurons; neuron += apart, ++j) {
                     float* own = theirs + neuron * (inputs + 1);
                     for (int input = lane % inputs_apart, i = 0; input < inputs;
@@ -242,11 +242,11 @@ public:
         : batch(batch),
           first(first),
           count(count),
-          spread(count * max_spread <= lanes ? max_spread
-                 : count * 2 <= lanes        ? 2
-                                             : 1) {
+          span(count * max_span <= lanes ? max_span
+               : count * 2 <= lanes      ? 2
+                                         : 1) {
         std::vector<int> widths(batch.widths, batch.widths + batch.layers + 1);
-        widths[1] = (widths[1] + spread - 1) / spread;
+        widths[1] = (widths[1] + span - 1) / span;
         weights.resize(count_parameters(widths.data(), batch.layers));
         signals.resize((depth + 1) * std::accumulate(widths.begin(), widths.end(), 0));
         Weight* w = weights.data();
@@ -255,7 +255,7 @@ public:
             const int inputs = widths[index], neurons = widths[index + 1];
             Floats* out = in + (depth + 1) * inputs;
             layers.push_back(
-                {inputs, neurons, index == 1 ? spread / 2 : 0, w, in, out, out + depth * neurons});
+                {inputs, neurons, index == 1 ? span / 2 : 0, w, in, out, out + depth * neurons});
             w += (inputs + 1) * neurons, in = out;
         }
         layers[0].from(widths[0])[widths[1] - 1].value = simd::splat(silent_bias);
@@ -282,15 +282,15 @@ public:
         std::copy(best.begin(), best.end(), weights.begin());
         for_parameters([](const Floats& ours, int lane, float& theirs) { theirs = ours[lane]; });
         for (std::size_t i = 0; i < count; ++i) {
-            batch.best_epoch[first + i] = best_epoch[i * spread];
-            batch.train_error[first + i] = train_error[i * spread];
+            batch.best_epoch[first + i] = best_epoch[i * span];
+            batch.train_error[first + i] = train_error[i * span];
         }
         const std::size_t rows = batch.table_rows();
         evaluate(
             rows, [](std::size_t row) { return Ints{} + static_cast<std::int32_t>(row); },
             [&](std::size_t row, Floats output) {
                 for (std::size_t i = 0; i < count; ++i)
-                    batch.outputs[(first + i) * rows + row] = output[i * spread];
+                    batch.outputs[(first + i) * rows + row] = output[i * span];
             });
     }
 };

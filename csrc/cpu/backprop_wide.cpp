@@ -95,7 +95,7 @@ PYLANN_INLINE void pull_back(const Learner& net, const Layer& layer, const Layer
     for (int i = 0; i < Size; ++i) delta[i] = pulled[i] * (output[i] - output[i] * output[i]);
 }
 
-void feed_hidden(const Learner& net, const Layer& below, const Layer& layer) {
+void feed(const Learner& net, const Layer& below, const Layer& layer) {
     const Floats* in = net.outputs + below.signals;
     Floats* out = net.outputs + layer.signals;
     const std::size_t stride = below.vectors;
@@ -110,6 +110,24 @@ void feed_hidden(const Learner& net, const Layer& below, const Layer& layer) {
         logistic<1>(&sums);
         out[first / lanes] = sums;
     });
+}
+
+// One row's output, between epochs. For a few rows this beats the Evaluator.
+float output_of(const Batch& batch, const Layout& layout, const Learner& net, std::int32_t row) {
+    const Layer& first = layout.layers[0];
+    for_tiles<tile>(first.vectors, [&](auto size, int j) {
+        Floats z[size];
+        for (int i = 0; i < size; ++i) z[i] = net.weights[first.biases + j + i];
+        for (int input = 0; input < first.inputs; ++input) {
+            const Floats* w = net.weights + input * first.vectors + j;
+            for (int i = 0; i < size; ++i) z[i] += batch.input(row, input) * w[i];
+        }
+        logistic<size>(z);
+        for (int i = 0; i < size; ++i) net.outputs[j + i] = z[i];
+    });
+    for (const Layer* layer = &first; layer != &layout.layers.back(); ++layer)
+        feed(net, *layer, layer[1]);
+    return net.outputs[layout.layers.back().signals][0];
 }
 
 // Trains `count` networks for one epoch. Lane g of the output's vectors belongs to network g.
@@ -134,7 +152,7 @@ void run_epoch(const Batch& batch, const Layout& layout, const Learner* nets, in
     for (std::size_t row = 0; row < batch.training_rows && !*batch.stop; ++row) {
         for (int g = 0; g < count; ++g) targets[g] = nets[g].schedule.examples[row].target;
         for (const Layer* layer = input; layer != top; ++layer)
-            for (const Learner* net = nets; net != end; ++net) feed_hidden(*net, *layer, layer[1]);
+            for (const Learner* net = nets; net != end; ++net) feed(*net, *layer, layer[1]);
         for (int g = 0; g < count; ++g) {
             const Floats* h = nets[g].outputs + top->signals;
             const Floats* w = nets[g].weights + output->weights;
@@ -196,8 +214,18 @@ void train_group(const Batch& batch, std::size_t first, int count) {
     Evaluator evaluator(batch, layout);
     const auto error = [&](int g, const std::int32_t* rows, std::size_t size) {
         const std::uint8_t* table = batch.tables + (first + g) * batch.table_rows();
-        return evaluator.mean_squared_error(floats(nets[g].weights), table,
-                                            rows + (first + g) * size, size);
+        rows += (first + g) * size;
+        double total = 0;
+        const auto add = [&](std::int32_t row, double output) {
+            total += (output - table[row]) * (output - table[row]);
+        };
+        if (size <= lanes / 4)
+            for (std::size_t i = 0; i < size; ++i)
+                add(rows[i], output_of(batch, layout, nets[g], rows[i]));
+        else
+            evaluator.run(
+                floats(nets[g].weights), size, [&](std::size_t i) { return rows[i]; }, add);
+        return total / size;
     };
     count = static_cast<int>(nets.size());
 

@@ -76,6 +76,12 @@ def test_any_shape_follows_the_plain_trainer(backend, inputs, hidden, rows, mome
     assert_follows_reference(backend, batch, momentum=momentum, bipolar=bipolar)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 4, 5, 16, 17, 32, 33, 70])
+def test_a_wide_network_is_scored_on_any_number_of_rows(backend, rows):
+    batch = make_batch((7, 60, 3, 1), 1, rows)
+    assert_follows_reference(backend, batch, epochs=1, bipolar=rows % 4 == 2)
+
+
 @pytest.mark.parametrize("width", [12, 60])
 def test_the_best_epoch_is_kept_while_training_goes_on(backend, width):
     batch = make_batch((6, width, 1), 4)

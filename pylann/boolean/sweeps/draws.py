@@ -10,23 +10,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from pylann.boolean import bits
-from pylann.boolean.batch import Batch
+from pylann.boolean.counts import Batch
 
 
 def fingerprints(functions: Batch) -> np.ndarray:
     """(functions,) of 32 hexadecimal digits, which depend only on the inputs and known rows."""
-    everything = np.full(functions.words.shape[1], bits.full_word(functions.inputs))
-
-    def fingerprint(index: int) -> str:
-        care = everything if functions.care is None else functions.care[index]
-        content = np.concatenate([functions.words[index] & care, care], dtype="<u8").tobytes()
-        # One word with no known row in the table's second half also spells a table of fewer inputs.
-        if len(care) == 1 and not int(care[0]) >> (1 << functions.inputs >> 1):
-            content += bytes([functions.inputs])
-        return hashlib.shake_128(content).hexdigest(16)
-
-    count = len(functions.words)
-    return np.fromiter(map(fingerprint, range(count)), "S32", count)
+    words, care, inputs, _ = functions
+    if care is None:
+        care = np.broadcast_to(bits.full_word(inputs), words.shape)
+    contents = np.concatenate([words & care, care], axis=1, dtype="<u8")
+    # One word with no known row in the table's second half also spells a table of fewer inputs.
+    is_ambiguous = np.zeros(len(words), bool)
+    if inputs <= bits.WORD_INPUTS:
+        is_ambiguous = care[:, 0] >> np.uint64(1 << inputs >> 1) == 0
+    digests = (
+        hashlib.shake_128(content.tobytes() + (bytes([inputs]) if marked else b"")).hexdigest(16)
+        for content, marked in zip(contents, is_ambiguous, strict=True)
+    )
+    return np.fromiter(digests, "S32", len(words))
 
 
 def copy_numbers(keys: np.ndarray) -> np.ndarray:

@@ -6,13 +6,10 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import islice
 from queue import SimpleQueue
-from typing import TypeVar
 
 import numpy as np
 
 from pylann.boolean.sweeps.jobs import Finished, Job, run_job
-
-Place = TypeVar("Place")
 
 # An executor does not tell its size. This many jobs keep a large cluster busy, and can still be
 # cancelled within a second.
@@ -20,8 +17,8 @@ _JOBS_IN_FLIGHT = 512
 
 
 def run_jobs(
-    jobs: Iterator[tuple[Place, Job]],
-    keep: Callable[[list[tuple[Place, Job, Finished]]], None],
+    jobs: Iterator[Job],
+    keep: Callable[[list[tuple[Job, Finished]]], None],
     executor: Executor | None,
     threads: int,
 ) -> None:
@@ -31,7 +28,7 @@ def run_jobs(
     and stops those that run in this process.
     """
     sweep_id, stop = os.urandom(16), np.zeros(1, np.uint8)
-    pending: dict[Future[Finished], tuple[Place, Job]] = {}
+    pending: dict[Future[Finished], Job] = {}
     ready: SimpleQueue[Future[Finished]] = SimpleQueue()
     in_flight = _JOBS_IN_FLIGHT
     with ExitStack() as stack:
@@ -40,15 +37,15 @@ def run_jobs(
             in_flight = 4 * threads
         try:
             while True:
-                for place, job in islice(jobs, in_flight - len(pending)):
+                for job in islice(jobs, in_flight - len(pending)):
                     future = executor.submit(run_job, job, sweep_id, stop)
-                    pending[future] = place, job
+                    pending[future] = job
                     future.add_done_callback(ready.put)
                 if not pending:
                     return
                 done = [ready.get(), *(ready.get() for _ in range(ready.qsize()))]
                 failed = [future for future in done if future.cancelled() or future.exception()]
-                keep([(*pending.pop(f), f.result()) for f in done if f not in failed])
+                keep([(pending.pop(f), f.result()) for f in done if f not in failed])
                 if failed:
                     failed[0].result()
         finally:

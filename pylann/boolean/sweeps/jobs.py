@@ -23,6 +23,7 @@ class Job(NamedTuple):
     architecture: Architecture
     inputs: int
     known_rows: int
+    functions: np.ndarray  # Their indices in the sweep.
     words: np.ndarray
     care: np.ndarray | None
     fingerprints: np.ndarray
@@ -98,16 +99,21 @@ def _run(job: Job, stop: np.ndarray) -> Finished:
 
     learned = outputs > 0.5
     generalization = np.take_along_axis(learned == tables, test, axis=1).mean(axis=1)
-    if job.care is not None:  # Measured on the target's pairs of rows, so that the two compare.
-        learned = np.ma.masked_array(learned, bits.unpack(job.care, job.inputs) == 0)
     scores = Scores(
         generalization,
         best_epoch,
         train_error.astype(np.float64),
-        complexity(learned, backend=job.backend, threads=1).total,
+        complexities(learned, job.care, job.backend),  # On the target's rows, so that they compare.
         _mean_weights(widths, weights),
     )
     return Finished(scores, backend.name, backend.instruction_set)
+
+
+def complexities(tables: np.ndarray, care: np.ndarray | None, backend: str) -> np.ndarray:
+    """C of each of (functions, 2**N) tables, on the rows that the packed `care` marks."""
+    if care is not None:
+        tables = np.ma.masked_array(tables, bits.unpack(care, bits.inputs_of(tables.shape[1])) == 0)
+    return complexity(tables, backend=backend, threads=1).total
 
 
 def _mean_weights(widths: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -17,7 +17,17 @@ MEASURES = ("generalization", "best_epoch", "train_error", "learned_complexity")
 
 @dataclass(frozen=True)
 class Comparison:
-    """A paired t-test of two architectures' generalisation, with one pair for each function."""
+    """A two-sided paired t-test of two architectures' generalisation, from `SweepResult.compare`.
+
+    Each function gives one pair: the two architectures' means over its repeats. If there is only
+    one function, each repeat gives a pair.
+
+    Attributes:
+        difference: the first architecture's mean generalisation minus the second's.
+        standard_error: the standard error of that difference.
+        p_value: the chance of a difference at least this large, if the two were equally good.
+        functions: how many functions were compared.
+    """
 
     difference: float
     standard_error: float
@@ -30,16 +40,19 @@ class Comparison:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SweepResult:
-    """What `sweep` returns. The first four arrays are (architectures, functions, repeats).
+    """Every run of a `sweep`. It prints as a table of each architecture's means.
+
+    The first four arrays have the shape (architectures, functions, repeats).
 
     Attributes:
         generalization: the share of test rows that the network of the best epoch gets right.
         best_epoch: the first epoch, from 1, after which the validation error is least.
         train_error: the mean squared error on the training rows after the last epoch.
-        learned_complexity: C of the function that the network of the best epoch computes.
-        mean_weights: for each architecture, (functions, repeats, layers): that network's mean
-            |weight| without the biases. The last layer is the output's.
-        target_complexity: (functions,), each function's C.
+        learned_complexity: the complexity C of the function that is computed at the best epoch.
+        mean_weights: for each architecture, an array of (functions, repeats, layers) with each
+            layer's mean absolute weight at the best epoch, without the biases. The last layer is
+            the output's.
+        target_complexity: the complexity C of each function that was to be learned.
         architectures: for each, the widths of its hidden layers.
         inputs: the functions' number of inputs.
         names: each function's name, if any has one.
@@ -64,11 +77,11 @@ class SweepResult:
 
     @property
     def levels(self) -> np.ndarray:
-        """(functions,): each C to the nearest 0.1, a half going up."""
+        """Each function's level: its complexity to the nearest 0.1, with halves rounded up."""
         return np.floor(10 * self.target_complexity + 0.5 + 1e-12) / 10
 
     def index(self, architecture: Any) -> int:
-        """The place in the arrays of an architecture such as 5, (250, 10) or "250-10"."""
+        """The index in the arrays of an architecture such as 5, (250, 10) or "250-10"."""
         hidden = as_architecture(architecture)
         if hidden not in self.architectures:
             known = ", ".join(map(label, self.architectures))
@@ -85,7 +98,7 @@ class SweepResult:
         return [self._summary(index, slice(None)) for index in range(len(self.architectures))]
 
     def by_level(self) -> list[dict[str, Any]]:
-        """As `by_architecture`, for each level of complexity that has functions."""
+        """As `by_architecture`, but with a dict for each architecture and each of the `levels`."""
         levels = self.levels
         return [
             self._summary(index, levels == level, level=level)
@@ -104,12 +117,13 @@ class SweepResult:
         """How much better one architecture generalises than another, on the same splits.
 
         Args:
-            first, second: architectures of this sweep, such as 5, (250, 10) or "250-10".
-            where: (functions,) booleans that choose functions, as in `result.levels >= 0.6`.
+            first: an architecture of this sweep, such as 5, (250, 10) or "250-10".
+            second: the architecture to compare it with.
+            where: a boolean for each function, which chooses those to compare on, such as
+                `result.levels >= 0.6`. The default is all of them.
 
         Returns:
-            A two-sided paired t-test, with the `difference` (first minus second), its
-            `standard_error`, the `p_value` and the number of `functions`.
+            A `Comparison`, whose `difference` is positive if `first` does better.
         """
         from scipy.special import stdtr
 

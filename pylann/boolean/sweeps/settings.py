@@ -25,7 +25,7 @@ _MAX_FACTOR = 1000
 
 @dataclass(frozen=True)
 class Settings:
-    """All that decides a run, besides its function, repeat and architecture."""
+    """The arguments of `sweep` that decide a run, besides its function and architecture."""
 
     seed: int
     epochs: int
@@ -60,6 +60,11 @@ class Settings:
                 "training, validation and test need a row each"
             )
         return sizes
+
+
+def require_trainable(inputs: int) -> None:
+    if inputs > MAX_INPUTS:
+        raise PylannError(f"a sweep's functions have at most {MAX_INPUTS} inputs, not {inputs:,}")
 
 
 def _factor(value: Any, name: str) -> float:

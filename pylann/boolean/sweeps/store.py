@@ -75,12 +75,14 @@ class Store:
         with self._connection:
             for job, (scores, *origin) in jobs:
                 architecture = label(job.architecture)
-                columns = (column.tolist() for column in scores)
+                *figures, weights = (column.tolist() for column in scores)
+                # One call for all the runs is far quicker than one for each.
+                layers = json.dumps(weights)[2:-2].split("], [")
                 self._connection.executemany(
                     "INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     (
-                        (architecture, *run, *figures, json.dumps(weights), *origin)
-                        for run, *figures, weights in zip(job.runs(), *columns, strict=True)
+                        (architecture, *run, *measures, f"[{means}]", *origin)
+                        for run, means, *measures in zip(job.runs(), layers, *figures, strict=True)
                     ),
                 )
 

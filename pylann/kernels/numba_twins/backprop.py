@@ -1,7 +1,7 @@
 """Numba twin of csrc/cpu/backprop.cpp.
 
-A network takes `spread` lanes of every vector: one if it is small, and all if it is large. Neuron j
-of a hidden layer is in the network's lane j % spread, of the layer's vector j // spread.
+A network takes `span` lanes of every vector: one if it is small, and all if it is large. Neuron j
+of a hidden layer is in the network's lane j % span, of the layer's vector j // span.
 
 `signals` has the inputs and then each layer's outputs, each followed by the input of the biases.
 `weights` has a run of vectors, one for each signal below, for each vector of the first layer and
@@ -36,8 +36,8 @@ class _Group(NamedTuple):
 
     widths: np.ndarray
     sizes: np.ndarray  # Each layer's signals, with that of the biases.
-    spread: int
-    places: np.ndarray  # Vector i is 1 in lane i of each network, and 0 in the others.
+    span: int
+    selectors: np.ndarray  # Vector i is 1 in lane i of each network, and 0 in the others.
     present: np.ndarray  # For each signal, 1 in the lanes that hold a neuron.
     signals: np.ndarray
     deltas: np.ndarray  # For each signal, -rate * dE/dz.
@@ -48,12 +48,12 @@ class _Group(NamedTuple):
 
 
 def networks_per_batch(widths: np.ndarray, row_passes: int) -> int:
-    group = LANES // _spread(widths)
+    group = LANES // _span(widths)
     work = (parameter_count(widths) + 100) * max(1, row_passes)
     return group * int(np.clip(_BATCH_WORK / work / group, 1, 64))
 
 
-def _spread(widths: np.ndarray) -> int:
+def _span(widths: np.ndarray) -> int:
     """It decides the order of additions, so it may depend on the architecture alone."""
     return min(LANES, 1 << (parameter_count(widths) // _PARAMETERS_PER_LANE).bit_length())
 
@@ -70,15 +70,15 @@ def _logistic(z: Any) -> Any:
 
 
 @_inline
-def _total(values: Any, spread: int) -> Any:
+def _total(values: Any, span: int) -> Any:
     """In each lane, the sum over its network's lanes."""
-    if spread > 1:
+    if span > 1:
         values += swap_lanes(values, 1)
-    if spread > 2:
+    if span > 2:
         values += swap_lanes(values, 2)
-    if spread > 4:
+    if span > 4:
         values += swap_lanes(values, 4)
-    if spread > 8:
+    if span > 8:
         values += swap_lanes(values, 8)
     return values
 
@@ -95,8 +95,12 @@ def _dot(group: _Group, at: int, below: int, size: int) -> Any:
 @_inline
 def _forward(group: _Group, example: Any) -> Any:
     """The output, in the first lane of each network."""
-    signals, present, places = vectors(group.signals), vectors(group.present), vectors(group.places)
-    inputs, spread = group.widths[0], group.spread
+    signals, present, selectors = (
+        vectors(group.signals),
+        vectors(group.present),
+        vectors(group.selectors),
+    )
+    inputs, span = group.widths[0], group.span
     for i in range(inputs):
         signals[i] = simd.has_bits(example, 1 << (inputs - 1 - i)) * (1 - group.off) + group.off
     at, below = 0, inputs + 1
@@ -107,8 +111,8 @@ def _forward(group: _Group, example: Any) -> Any:
         size = group.sizes[layer - 1]
         for j in range(group.sizes[layer] - 1):
             z = splat(0)
-            for place in range(min(spread, group.widths[layer] - j * spread)):
-                z += _total(_dot(group, at, below, size), spread) * places[place]
+            for lane in range(min(span, group.widths[layer] - j * span)):
+                z += _total(_dot(group, at, below, size), span) * selectors[lane]
                 at += size
             signals[below + size + j] = _logistic(z) * present[below + size + j]
         below += size
@@ -125,8 +129,12 @@ def _update(group: _Group, at: int, push: Any, momentum: float) -> None:
 
 @_inline
 def _backward(group: _Group, output_delta: Any, momentum: float) -> None:
-    signals, deltas, places = vectors(group.signals), vectors(group.deltas), vectors(group.places)
-    weights, spread = vectors(group.weights), group.spread
+    signals, deltas, selectors = (
+        vectors(group.signals),
+        vectors(group.deltas),
+        vectors(group.selectors),
+    )
+    weights, span = vectors(group.weights), group.span
     start, above = len(group.weights), len(group.signals) - 2
     deltas[above] = output_delta
     for layer in range(len(group.widths) - 1, 1, -1):
@@ -134,8 +142,8 @@ def _backward(group: _Group, output_delta: Any, momentum: float) -> None:
         start, below = start - size * neurons, above - size
         at = start
         for j in range(group.sizes[layer] - 1):
-            for place in range(min(spread, neurons - j * spread)):
-                sent = _total(deltas[above + j] * places[place], spread)
+            for lane in range(min(span, neurons - j * span)):
+                sent = _total(deltas[above + j] * selectors[lane], span)
                 for i in range(below, above):
                     deltas[i] = sent * weights[at + i - below] + (
                         splat(0) if at == start else deltas[i]
@@ -193,26 +201,26 @@ def _train(
         _run_rows(group, training, outputs, rate, momentum)
         _run_rows(group, validation, outputs, 0.0, 0.0)
         for network in range(len(best_epoch)):
-            first = network * group.spread
+            first = network * group.span
             error = _mean_squared_error(validation, outputs, first)
             if error < least_error[network]:
                 least_error[network], best_epoch[network] = error, epoch
                 for i in range(len(best)):
-                    for lane in range(first, first + group.spread):
+                    for lane in range(first, first + group.span):
                         best[i, lane] = group.weights[i, lane]
 
 
 def _lay_out(widths: np.ndarray, bipolar: bool, stop: np.ndarray) -> tuple[_Group, np.ndarray]:
-    """An empty group, and (vectors, spread): each weight's index in the protocol, or -1."""
-    spread = _spread(widths)
+    """An empty group, and (vectors, span): each weight's index in the protocol, or -1."""
+    span = _span(widths)
 
     def in_lanes(indices: np.ndarray) -> np.ndarray:
-        """(rows, n) as (rows, vectors, spread), filled up with -1."""
-        filled = np.full((len(indices), -(-indices.shape[1] // spread) * spread), -1, np.int32)
+        """(rows, n) as (rows, vectors, span), filled up with -1."""
+        filled = np.full((len(indices), -(-indices.shape[1] // span) * span), -1, np.int32)
         filled[:, : indices.shape[1]] = indices
-        return filled.reshape(len(indices), -1, spread)
+        return filled.reshape(len(indices), -1, span)
 
-    blocks, is_present, start = [], [np.ones((widths[0] + 1, spread), bool)], 0
+    blocks, is_present, start = [], [np.ones((widths[0] + 1, span), bool)], 0
     for inputs, neurons in pairwise(widths.tolist()):
         indices = start + np.arange(neurons * (inputs + 1), dtype=np.int32).reshape(neurons, -1)
         if start == 0:
@@ -221,20 +229,20 @@ def _lay_out(widths: np.ndarray, bipolar: bool, stop: np.ndarray) -> tuple[_Grou
             blocks.append(np.hstack([in_lanes(indices[:, :-1]), in_lanes(indices[:, -1:])]))
         is_present += [in_lanes(np.zeros((1, count)))[0] == 0 for count in (neurons, 1)]
         start += indices.size
-    order = np.concatenate([block.reshape(-1, spread) for block in blocks])
-    sizes = np.array([widths[0], *-(-widths[1:] // spread)]) + 1
-    places, (present, signals, deltas) = simd.zeros(spread), simd.zeros(3, sizes.sum())
-    places[:] = np.tile(np.eye(spread), LANES // spread)
-    present[:] = signals[:] = np.tile(np.concatenate(is_present), LANES // spread)
-    arrays = places, present, signals, deltas, *simd.zeros(2, len(order))
-    return _Group(widths, sizes, spread, *arrays, -1.0 if bipolar else 0.0, stop), order
+    order = np.concatenate([block.reshape(-1, span) for block in blocks])
+    sizes = np.array([widths[0], *-(-widths[1:] // span)]) + 1
+    selectors, (present, signals, deltas) = simd.zeros(span), simd.zeros(3, sizes.sum())
+    selectors[:] = np.tile(np.eye(span), LANES // span)
+    present[:] = signals[:] = np.tile(np.concatenate(is_present), LANES // span)
+    arrays = selectors, present, signals, deltas, *simd.zeros(2, len(order))
+    return _Group(widths, sizes, span, *arrays, -1.0 if bipolar else 0.0, stop), order
 
 
-def _examples(tables: np.ndarray, rows: np.ndarray, spread: int) -> np.ndarray:
+def _examples(tables: np.ndarray, rows: np.ndarray, span: int) -> np.ndarray:
     """(rows, LANES): each network's row numbers, with their targets in `_TARGET_BIT`."""
     examples = simd.zeros(rows.shape[1]).view(np.int32)
     marked = rows + np.int32(_TARGET_BIT) * np.take_along_axis(tables, rows, axis=1)
-    examples.reshape(len(examples), -1, spread)[:, : len(rows)] = marked.T[..., None]
+    examples.reshape(len(examples), -1, span)[:, : len(rows)] = marked.T[..., None]
     return examples
 
 
@@ -254,8 +262,8 @@ def train_networks(
     stop: np.ndarray,
 ) -> None:
     group, order = _lay_out(widths, bipolar, stop)
-    spread, is_weight = group.spread, order >= 0
-    by_network = group.weights.reshape(len(order), -1, spread).swapaxes(0, 1)
+    span, is_weight = group.span, order >= 0
+    by_network = group.weights.reshape(len(order), -1, span).swapaxes(0, 1)
     all_rows, found = simd.zeros(2, tables.shape[1])
     all_rows = all_rows.view(np.int32)
     all_rows[:] = np.arange(len(all_rows))[:, None]
@@ -266,14 +274,14 @@ def train_networks(
         group.weights[:] = group.velocities[:] = 0
         by_network[:count, is_weight] = weights[part, order[is_weight]]
         best, least_error = group.weights.copy(), np.full(count, np.inf)
-        seen, unseen = (_examples(tables[part], r[part], spread) for r in (training, validation))
+        seen, unseen = (_examples(tables[part], r[part], span) for r in (training, validation))
         _train(
             *(group, seen, unseen, found, epochs, float(rate), float(momentum)),
             *(best, best_epoch[part], least_error),
         )
         _run_rows(group, seen, found, 0.0, 0.0)
-        train_error[part] = [_mean_squared_error(seen, found, n * spread) for n in range(count)]
+        train_error[part] = [_mean_squared_error(seen, found, n * span) for n in range(count)]
         group.weights[:] = best
         weights[part, order[is_weight]] = by_network[:count, is_weight]
         _run_rows(group, all_rows, found, 0.0, 0.0)
-        outputs[part] = found[:, : count * spread : spread].T
+        outputs[part] = found[:, : count * span : span].T

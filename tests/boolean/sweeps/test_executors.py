@@ -8,10 +8,13 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from pylann import boolean
 from tests.boolean.sweeps.trials import (
+    FUNCTIONS,
+    CountingExecutor,
     assert_same,
     small_sweep,
     stored_runs,
@@ -27,6 +30,17 @@ def test_a_process_pool_gives_the_same_results(start):
     expected = small_sweep()
     with ProcessPoolExecutor(2, multiprocessing.get_context(start)) as pool:
         assert_same(small_sweep(executor=pool), expected)
+
+
+def test_runs_are_divided_only_to_give_each_thread_a_share():
+    def job_sizes(functions):
+        with CountingExecutor(1) as executor:
+            small_sweep(functions, [4], repeats=4, threads=2, executor=executor)
+        return executor.job_sizes
+
+    tables = [boolean.TruthTable(FUNCTIONS[1], np.arange(64) < known) for known in (40, 41, 42)]
+    assert job_sizes(tables[0]) == [2, 2]
+    assert job_sizes(tables) == [4, 4, 4]
 
 
 def test_a_failed_job_is_raised_and_finished_ones_are_kept(tmp_path):

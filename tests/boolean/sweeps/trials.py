@@ -25,10 +25,16 @@ def assert_same(first, second):
 
 
 class CountingExecutor(ThreadPoolExecutor):
-    runs = 0
+    def __init__(self, workers):
+        super().__init__(workers)
+        self.job_sizes = []
+
+    @property
+    def runs(self):
+        return sum(self.job_sizes)
 
     def submit(self, function, job, *rest):
-        self.runs += len(job.repeats)
+        self.job_sizes.append(len(job.repeats))
         return super().submit(function, job, *rest)
 
 
