@@ -4,6 +4,9 @@ import os
 import time
 import timeit
 import tracemalloc
+from itertools import product
+from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,17 +14,38 @@ import pytest
 from pylann import boolean
 from pylann.boolean.batch import as_batch
 from pylann.boolean.sweeps import draws
-from pylann.boolean.sweeps.settings import all_widths, as_architecture, parameter_count
+from pylann.boolean.sweeps.settings import all_widths, as_architecture
+from pylann.kernels.protocol.backprop import parameter_count
 from tests.boolean.sweeps.trials import two_dask_workers
 
-# The inputs, the hidden layers, and batch sizes around JAX's best.
+
+class Case(NamedTuple):
+    """A sweep, and the batch at which each form of the peer was fastest."""
+
+    inputs: int
+    hidden: str
+    epochs: int
+    networks: int
+    usual_batch: int
+    tuned_batch: int
+    networks_last: bool = False
+
+
 CASES = {
-    "8-5-1": (8, "5", (64, 256)),
-    "8-50-1": (8, "50", (32, 128)),
-    "8-250-1": (8, "250", (8, 32)),
-    "8-250-10-1": (8, "250-10", (4, 16)),
-    "12-20-1": (12, "20", (16, 64)),
+    "8-5-1": Case(8, "5", 800, 256, 256, 64, networks_last=True),
+    "8-5-1, 400 epochs": Case(8, "5", 400, 256, 256, 64, networks_last=True),
+    "8-5-1, 40 epochs": Case(8, "5", 40, 256, 256, 64, networks_last=True),
+    "8-50-1": Case(8, "50", 800, 128, 128, 4),
+    "8-250-1": Case(8, "250", 800, 32, 32, 4),
+    "8-250-10-1": Case(8, "250-10", 800, 16, 16, 4),
+    "12-20-1": Case(12, "20", 50, 64, 16, 64, networks_last=True),
 }
+
+# "Tuned" JAX compiles each loop into one kernel, which XLA does only for tiny loops unless this
+# flag says otherwise. The flag holds for the whole process, so the usual form turns that off.
+WHOLE_LOOPS = f"--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold={10**9}"
+USUAL = {"options": {"xla_disable_hlo_passes": "small-while-loop-hoisting"}}
+TUNED = {"unroll": 1, "options": {"xla_cpu_prefer_vector_width": 512}}
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +56,8 @@ def peer():
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})
     try:
-        pytest.importorskip("jax").numpy.zeros(1).block_until_ready()
+        with mock.patch.dict(os.environ, XLA_FLAGS=WHOLE_LOOPS):
+            pytest.importorskip("jax").numpy.zeros(1).block_until_ready()
     finally:
         os.sched_setaffinity(0, cores)
     from bench import jax_backprop
@@ -45,53 +70,50 @@ def functions_of(inputs, count):
     return by_weight.astype(np.uint8)[:, np.bitwise_count(np.arange(2**inputs))]
 
 
-def in_jax(peer, inputs, hidden, count, epochs):
-    """The compiled peer, on the splits and weights that a sweep draws."""
+def in_jax(peer, case, count, **settings):
+    """The compiled peer for the first networks, on the splits and weights that a sweep draws."""
+    inputs, hidden = case.inputs, case.hidden
     functions, widths = functions_of(inputs, count), all_widths(inputs, as_architecture(hidden))
     names = [f"0 {key.decode()} 0 0" for key in draws.fingerprints(as_batch(functions))]
     weights = draws.first_weights(names, hidden, parameter_count(widths), 0.5)
     half = 2**inputs // 2
     parts = np.split(draws.shuffled_rows(names, inputs, None), [half, half + half // 2], axis=1)
     arrays = weights, functions, *parts[:2]
-    trainer = peer.compile_trainer(tuple(widths.tolist()), epochs, *arrays)
+    trainer = peer.compile_trainer(tuple(widths.tolist()), case.epochs, *arrays, **settings)
     return lambda: trainer(*arrays)
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_sweep(case, peer, race, record, quick):
-    inputs, hidden, batches = CASES[case]
-    epochs = 2 if quick else 800 >> (inputs - 8)
+@pytest.mark.parametrize("name", CASES)
+def test_sweep(name, peer, race, record, quick):
+    case = CASES[name]
+    if quick:
+        if name not in ("8-5-1", "8-250-10-1"):
+            pytest.skip("two cases show both layouts of the peer, which is slow to compile")
+        case = case._replace(epochs=2, networks=2, usual_batch=2, tuned_batch=2)
+    functions, usual_times = functions_of(case.inputs, case.networks), []
+    usual = in_jax(peer, case, case.usual_batch, **USUAL)
 
-    def seconds_each(count):
-        trial = in_jax(peer, inputs, hidden, count, max(1, epochs // 100))
-        return min(timeit.repeat(trial, number=1, repeat=3)) / count
-
-    count = 2 if quick else min(batches, key=seconds_each)
-    rival, spent = in_jax(peer, inputs, hidden, count, epochs), []
-
-    def timed_rival():
+    def timed_usual():
         start = time.perf_counter()
-        found = rival()
-        spent.append(time.perf_counter() - start)
+        found = usual()
+        usual_times.append(time.perf_counter() - start)
         return found
 
-    def ours(backend, epochs=epochs):
-        functions = functions_of(inputs, count)
-        return boolean.sweep(
-            functions, [hidden], repeats=1, epochs=epochs, threads=1, backend=backend
-        )
+    def ours(backend):
+        options = {"repeats": 1, "epochs": case.epochs, "threads": 1, "backend": backend}
+        return boolean.sweep(functions, [case.hidden], **options)
 
-    name = f"JAX, {count} networks"
-    result, theirs = race(lambda: ours("cpp"), {name: timed_rival}, rounds=3, patience=2)
-    ours("numba", 1)
-    start = time.perf_counter()
+    tuned = in_jax(peer, case, case.tuned_batch, networks_last=case.networks_last, **TUNED)
+    rivals = {"JAX": timed_usual, "tuned JAX": tuned}
+    scale = {"JAX": case.networks / case.usual_batch, "tuned JAX": case.networks / case.tuned_batch}
+    result, theirs = race(lambda: ours("cpp"), rivals, rounds=3, patience=5, scale=scale)
     twin = ours("numba")
-    record(f"{name} (pylann on Numba)", 1e3 * (time.perf_counter() - start), 1e3 * min(spent), "ms")
+    on_numba = min(timeit.repeat(lambda: ours("numba"), number=1, repeat=1 if quick else 2))
+    record("JAX (pylann on Numba)", 1e3 * on_numba, 1e3 * min(usual_times) * scale["JAX"], "ms")
     # Rounding sends a few runs another way, so the median run is compared.
-    best_epoch, train_error, _ = theirs[name]
-    for found in (result, twin):
-        assert np.median(abs(found.train_error.ravel() - train_error)) < 1e-3
-        assert np.median(abs(found.best_epoch.ravel() - best_epoch)) <= 1
+    for found, (best_epoch, train_error, _) in product((result, twin), theirs.values()):
+        assert np.median(abs(found.train_error.ravel()[: len(train_error)] - train_error)) < 1e-3
+        assert np.median(abs(found.best_epoch.ravel()[: len(best_epoch)] - best_epoch)) <= 1
 
 
 def study(quick, **options):

@@ -234,7 +234,8 @@ def _lay_out(widths: np.ndarray, bipolar: bool, stop: np.ndarray) -> tuple[_Grou
     selectors, (present, signals, deltas) = simd.zeros(span), simd.zeros(3, sizes.sum())
     selectors[:] = np.tile(np.eye(span), LANES // span)
     present[:] = signals[:] = np.tile(np.concatenate(is_present), LANES // span)
-    arrays = selectors, present, signals, deltas, *simd.zeros(2, len(order))
+    weights, velocities = simd.zeros(2, len(order))
+    arrays = selectors, present, signals, deltas, weights, velocities
     return _Group(widths, sizes, span, *arrays, -1.0 if bipolar else 0.0, stop), order
 
 

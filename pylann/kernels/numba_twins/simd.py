@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 16
+
+# To its callers, an intrinsic does not have its first parameter.
+_intrinsic: Any = extending.intrinsic
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
@@ -40,7 +43,7 @@ def zeros(*shape: int) -> np.ndarray:
     return memory[start : start + size].view(np.float32).reshape(*shape, LANES)
 
 
-@intrinsic
+@_intrinsic
 def vectors(typing: Any, array: Any) -> Any:
     """An array from `zeros`, to be indexed by vector. Indices are not checked."""
 
@@ -51,7 +54,7 @@ def vectors(typing: Any, array: Any) -> Any:
     return types.CPointer(_vector)(array), emit
 
 
-@intrinsic
+@_intrinsic
 def splat(typing: Any, number: Any) -> Any:
     """The number in every lane."""
 
@@ -61,7 +64,7 @@ def splat(typing: Any, number: Any) -> Any:
     return _vector(number), emit
 
 
-@intrinsic(prefer_literal=True)
+@_intrinsic(prefer_literal=True)
 def swap_lanes(typing: Any, values: Any, distance: Any) -> Any:
     """Lane i takes the value of lane i ^ distance, which must be a constant."""
 
@@ -72,7 +75,7 @@ def swap_lanes(typing: Any, values: Any, distance: Any) -> Any:
     return _vector(values, distance), emit
 
 
-@intrinsic
+@_intrinsic
 def has_bits(typing: Any, values: Any, mask: Any) -> Any:
     """1 where a lane's bits meet those of the integer `mask`, and 0 elsewhere."""
 
@@ -85,7 +88,7 @@ def has_bits(typing: Any, values: Any, mask: Any) -> Any:
     return _vector(values, mask), emit
 
 
-@intrinsic
+@_intrinsic
 def as_exponent(typing: Any, values: Any) -> Any:
     """The floats whose exponent fields are the lanes' lowest bits."""
 
@@ -96,7 +99,7 @@ def as_exponent(typing: Any, values: Any) -> Any:
     return _vector(values), emit
 
 
-@intrinsic
+@_intrinsic
 def clamp(typing: Any, values: Any, limit: Any) -> Any:
     """Each lane held within ±limit."""
 
