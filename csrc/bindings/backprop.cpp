@@ -30,8 +30,8 @@ Indices copy_rows(const Array<std::int32_t>& rows, Size table_rows) {
 
 std::size_t networks_per_batch(const Array<std::int32_t>& widths, double row_passes) {
     const Indices own = copy_widths(widths);
-    // Besides its weights, a step has a fixed cost.
-    const double work = (check::count_parameters(own) + 100) * std::max(1.0, row_passes);
+    // Besides its weights, a row has a fixed cost.
+    const double work = (check::count_parameters(own) + 10) * std::max(1.0, row_passes);
     const std::size_t group = backprop::group_size(own.data(), own.size() - 1);
     return group * static_cast<std::size_t>(std::clamp(batch_work / work / group, 1.0, 64.0));
 }

@@ -4,8 +4,6 @@
 // take each stage together. A "delta" here is -rate * dE/dz, for a neuron's input z.
 #include "cpu/backprop.hpp"
 
-#include <algorithm>
-
 #include "cpu/backprop_math.hpp"
 
 namespace pylann::backprop {
@@ -26,11 +24,7 @@ std::size_t group_size(const std::int32_t* widths, int layers) {
 
 void train(const Batch& batch) {
     const FlushSubnormals flushing;
-    const auto train_group =
-        is_narrow(batch.widths, batch.layers) ? narrow::train_group : wide::train_group;
-    const std::size_t group = group_size(batch.widths, batch.layers);
-    for (std::size_t first = 0; first < batch.networks && !*batch.stop; first += group)
-        train_group(batch, first, std::min(group, batch.networks - first));
+    (is_narrow(batch.widths, batch.layers) ? narrow::train : wide::train)(batch);
 }
 
 }  // namespace pylann::backprop

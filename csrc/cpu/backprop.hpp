@@ -17,13 +17,14 @@ std::size_t group_size(const std::int32_t* widths, int layers);
 // Needs a hidden layer, one output, and training and validation rows that are in the tables.
 void train(const Batch& batch);
 
-// The two ways to train, between which `train` chooses. A group is the networks from `first` on.
+// The two ways to train, between which `train` chooses.
 namespace narrow {
-void train_group(const Batch& batch, std::size_t first, int count);
+void train(const Batch& batch);
 }
+
 namespace wide {
 std::size_t group_size(const std::int32_t* widths, int layers);
-void train_group(const Batch& batch, std::size_t first, int count);
+void train(const Batch& batch);
 }  // namespace wide
 
 }  // namespace pylann::backprop

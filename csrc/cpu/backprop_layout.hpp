@@ -60,7 +60,6 @@ inline float* floats(Floats* vectors) { return reinterpret_cast<float*>(vectors)
 // Runs a network whose weights stand still. Here lanes run across rows.
 class Evaluator {
     static constexpr int max_depth = 4, block = max_depth * lanes;
-    static constexpr int sums = 12;  // So many vectors stay in registers.
     const Batch& batch;
     const Layout& layout;
     std::vector<Floats> below, above;  // (neurons, depth)
@@ -68,7 +67,7 @@ class Evaluator {
     // Calls take(neuron, its outputs) for each neuron of a layer whose inputs are in `below`.
     template <int Depth, class Take>
     PYLANN_INLINE void feed(const float* parameters, const Layer& layer, Take take) const {
-        for_tiles<std::min(sums / Depth, 6)>(layer.neurons, [&](auto size, int first) {
+        for_tiles<Depth == 1 ? 4 : 3>(layer.neurons, [&](auto size, int first) {
             Floats z[size * Depth];
             for (int i = 0; i < size * Depth; ++i)
                 z[i] = simd::splat(parameters[layer.bias(first + i / Depth)]);
@@ -119,12 +118,11 @@ public:
             std::int32_t rows[block] = {};
             for (int i = 0; i < size; ++i) rows[i] = row_at(first + i);
             float outputs[block];
-            if (size <= lanes)
-                run_block<1>(parameters, rows, outputs);
-            else if (size <= 2 * lanes)
-                run_block<2>(parameters, rows, outputs);
-            else
+            if (size > 2 * lanes)
                 run_block<max_depth>(parameters, rows, outputs);
+            else
+                for (int i = 0; i < size; i += lanes)
+                    run_block<1>(parameters, rows + i, outputs + i);
             for (int i = 0; i < size; ++i) take(rows[i], outputs[i]);
         }
     }

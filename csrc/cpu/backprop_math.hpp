@@ -31,19 +31,20 @@ PYLANN_INLINE Floats clamp(Floats z, float limit) {
 
 // z = 1 / (1 + exp(-z)), within 2e-7, on several vectors whose chains of operations overlap.
 // With exp(-z) = 2^(n + r), n whole and |r| <= 1/2, 2^r is taken as (r² + br + c) / (r² - br + c),
-// whose division merges with the logistic's own.
+// whose division merges with the logistic's own. No product is shared by two sums: Clang would fuse
+// those for one `Size` and not for another, and results would depend on the batch.
 template <int Size>
 PYLANN_INLINE void logistic(Floats* z) {
     constexpr float minus_log2_e = -1.44269504f, b = 8.677846f, c = 25.039127f;
     // Adding this rounds to a whole number, and leaves the exponent field of 2^n in the low bits.
     constexpr float rounder = 0x1.8p23f + 127;
     Floats r[Size], n[Size];
-    for (int i = 0; i < Size; ++i) r[i] = clamp(z[i], 87);
-    for (int i = 0; i < Size; ++i) n[i] = r[i] * minus_log2_e + rounder;
-    for (int i = 0; i < Size; ++i) r[i] = r[i] * minus_log2_e - (n[i] - rounder);
+    for (int i = 0; i < Size; ++i) r[i] = clamp(z[i] * minus_log2_e, 126);
+    for (int i = 0; i < Size; ++i) n[i] = r[i] + rounder;
+    for (int i = 0; i < Size; ++i) r[i] -= n[i] - rounder;
     for (int i = 0; i < Size; ++i) {
         const auto power = simd::bit_cast<Bits>(n[i]) << 23;
-        const Floats even = r[i] * r[i] + c, below = even - b * r[i], above = even + b * r[i];
+        const Floats below = (r[i] - b) * r[i] + c, above = (r[i] + b) * r[i] + c;
         z[i] = below / (simd::bit_cast<Floats>(power) * above + below);
     }
 }

@@ -15,9 +15,10 @@ namespace {
 
 using Doubles = simd::Vector<double, lanes>;
 
-constexpr int tile = lanes == 16 ? 6 : 4;  // Neurons whose sums stay in registers.
-constexpr int depth = 2;                   // Rows that are evaluated at once.
-constexpr int max_span = 4;
+constexpr int tile = lanes == 16 ? 6 : 4;      // Neurons whose sums stay in registers.
+constexpr int depth = 2;                       // Rows that are evaluated at once.
+constexpr int max_span = 4;                    // The most lanes that one network takes.
+constexpr std::size_t cache_bytes = 28 << 10;  // What weights may take of the level 1 cache.
 constexpr int target_bit = 1 << max_inputs;
 
 struct Weight {
@@ -110,6 +111,12 @@ PYLANN_INLINE void pull_back(const Layer& layer, float momentum, int first, Floa
     for (int i = 0; i < Size; ++i) delta[i] = pulled[i] * (in[i] - in[i] * in[i]);
 }
 
+int span_for(std::size_t networks) {
+    int span = max_span;
+    while (span * networks > lanes) span /= 2;
+    return span;
+}
+
 // Up to `lanes` networks of a batch. Spare lanes repeat the last one.
 class Group {
     const Batch& batch;
@@ -118,6 +125,10 @@ class Group {
     std::vector<Weight> weights;
     std::vector<Floats> signals;
     std::vector<Layer> layers;
+    std::vector<Ints> training, validation;
+    std::vector<Floats> best;  // The weights of `best_epoch`.
+    Ints best_epoch = {};
+    Doubles least_error = Doubles{} + std::numeric_limits<double>::infinity();
 
     std::size_t network(int lane) const {
         return first + std::min<std::size_t>(lane / span, count - 1);
@@ -169,15 +180,20 @@ class Group {
         feed<1, Depth>(*layer, 0);
     }
 
+    void forward_from_inputs() const {
+        const Layer& bottom = layers[0];
+        for_tiles<tile>(bottom.neurons,
+                        [&](auto size, int at) { feed_first<size, depth>(bottom, at); });
+        forward<depth>();
+    }
+
     // Calls take(i, output) for each row_at(i) with i below `size`.
     template <class RowAt, class Take>
     void evaluate(std::size_t size, RowAt row_at, Take take) const {
         for (std::size_t at = 0; at < size && !*batch.stop; at += depth) {
             for (int i = 0; i < depth; ++i)
                 spell(batch, row_at(std::min(at + i, size - 1)), layers[0].in + i, depth);
-            for_tiles<tile>(layers[0].neurons,
-                            [&](auto size, int j) { feed_first<size, depth>(layers[0], j); });
-            forward<depth>();
+            forward_from_inputs();
             for (int i = 0; i < depth && at + i < size; ++i) take(at + i, layers.back().out[i]);
         }
     }
@@ -193,58 +209,9 @@ class Group {
         return total / static_cast<double>(rows.size());
     }
 
-    void run_epoch(const std::vector<Ints>& rows) const {
-        const Layer bottom = layers[0], *top = &layers.back();
-        const float momentum = batch.momentum, rate = batch.rate;
-        Floats *now = bottom.in, *next = now + bottom.inputs;
-        spell(batch, rows[0], now, 1);
-        for_tiles<tile>(bottom.neurons,
-                        [&](auto size, int at) { feed_first<size, 1>(bottom, at); });
-        for (std::size_t row = 0; row < rows.size() && !*batch.stop; ++row) {
-            spell(batch, rows[std::min(row + 1, rows.size() - 1)], next, 1);
-            forward<1>();
-            const Floats y = *top->out;
-            *top->deltas = rate * (target(rows[row]) - y) * (y - y * y);
-            top->from(top->inputs)->update(momentum, *top->deltas);
-            for (const Layer* layer = top - 1; layer != layers.data(); --layer) {
-                for_tiles<tile>(layer->neurons, [&](auto size, int at) {
-                    Floats delta[size];
-                    pull_back<size>(layer[1], momentum, at, delta);
-                    for (int i = 0; i < size; ++i) {
-                        layer->from(layer->inputs)[at + i].update(momentum, delta[i]);
-                        layer->deltas[at + i] = delta[i];
-                    }
-                });
-            }
-            // The first layer meets the next row while its new weights are still in registers.
-            for_tiles<tile>(bottom.neurons, [&](auto size, int at) {
-                Floats delta[size], z[size];
-                pull_back<size>(layers[1], momentum, at, delta);
-                Weight* w = bottom.from(bottom.inputs) + at;
-                for (int i = 0; i < size; ++i) z[i] = w[i].update(momentum, delta[i]);
-                w = bottom.weights + at;
-                int input = 0;
-                do {
-                    const Floats x = now[input], coming = next[input];
-                    for (int i = 0; i < size; ++i)
-                        z[i] += w[i].update(momentum, delta[i], x) * coming;
-                    w += bottom.neurons;
-                } while (++input != bottom.inputs);
-                logistic<size>(z);
-                for (int i = 0; i < size; ++i) bottom.out[at + i] = z[i];
-            });
-            std::swap(now, next);
-        }
-    }
-
 public:
     Group(const Batch& batch, std::size_t first, std::size_t count)
-        : batch(batch),
-          first(first),
-          count(count),
-          span(count * max_span <= lanes ? max_span
-               : count * 2 <= lanes      ? 2
-                                         : 1) {
+        : batch(batch), first(first), count(count), span(span_for(count)) {
         std::vector<int> widths(batch.widths, batch.widths + batch.layers + 1);
         widths[1] = (widths[1] + span - 1) / span;
         weights.resize(count_parameters(widths.data(), batch.layers));
@@ -260,26 +227,72 @@ public:
         }
         layers[0].from(widths[0])[widths[1] - 1].value = simd::splat(silent_bias);
         for_parameters([](Floats& ours, int lane, float theirs) { ours[lane] = theirs; });
+        for (const Weight& weight : weights) best.push_back(weight.value);
+        training = examples(batch.training, batch.training_rows);
+        validation = examples(batch.validation, batch.validation_rows);
     }
 
-    void train() {
-        const auto training = examples(batch.training, batch.training_rows);
-        const auto validation = examples(batch.validation, batch.validation_rows);
-        std::vector<Weight> best = weights;
-        Doubles least = Doubles{} + std::numeric_limits<double>::infinity();
-        Ints best_epoch = {};
-        for (int done = 0; done < batch.epochs && !*batch.stop; ++done) {
-            run_epoch(training);
-            const Doubles error = mean_squared_error(validation);
-            const Ints better = __builtin_convertvector(error < least, Ints);
-            least = error < least ? error : least;
-            best_epoch = better ? Ints{} + (done + 1) : best_epoch;
-            for (std::size_t i = 0; i < best.size(); ++i)
-                best[i].value = better ? weights[i].value : best[i].value;
-        }
+    void start_epoch() const {
+        const Layer& bottom = layers[0];
+        spell(batch, training[0], bottom.in, 1);
+        for_tiles<tile>(bottom.neurons,
+                        [&](auto size, int at) { feed_first<size, 1>(bottom, at); });
+    }
 
+    // Finds the output's delta for a training row, which the first layer has already met.
+    PYLANN_INLINE void predict(std::size_t row) const {
+        forward<1>();
+        const Layer& top = layers.back();
+        const Floats y = *top.out;
+        *top.deltas = batch.rate * (target(training[row]) - y) * (y - y * y);
+    }
+
+    PYLANN_INLINE void learn(std::size_t row) const {
+        const Layer bottom = layers[0], *top = &layers.back();
+        const float momentum = batch.momentum;
+        Floats *now = bottom.in, *next = now + bottom.inputs;
+        if (row % 2) std::swap(now, next);
+        spell(batch, training[std::min(row + 1, training.size() - 1)], next, 1);
+        top->from(top->inputs)->update(momentum, *top->deltas);
+        for (const Layer* layer = top - 1; layer != layers.data(); --layer) {
+            for_tiles<tile>(layer->neurons, [&](auto size, int at) {
+                Floats delta[size];
+                pull_back<size>(layer[1], momentum, at, delta);
+                for (int i = 0; i < size; ++i) {
+                    layer->from(layer->inputs)[at + i].update(momentum, delta[i]);
+                    layer->deltas[at + i] = delta[i];
+                }
+            });
+        }
+        // The first layer meets the next row while its new weights are still in registers.
+        for_tiles<tile>(bottom.neurons, [&](auto size, int at) {
+            Floats delta[size], z[size];
+            pull_back<size>(layers[1], momentum, at, delta);
+            Weight* w = bottom.from(bottom.inputs) + at;
+            for (int i = 0; i < size; ++i) z[i] = w[i].update(momentum, delta[i]);
+            w = bottom.weights + at;
+            int input = 0;
+            do {
+                const Floats x = now[input], coming = next[input];
+                for (int i = 0; i < size; ++i) z[i] += w[i].update(momentum, delta[i], x) * coming;
+                w += bottom.neurons;
+            } while (++input != bottom.inputs);
+            logistic<size>(z);
+            for (int i = 0; i < size; ++i) bottom.out[at + i] = z[i];
+        });
+    }
+
+    void keep_if_best(int epoch) {
+        const Doubles error = mean_squared_error(validation);
+        const Ints better = __builtin_convertvector(error < least_error, Ints);
+        least_error = error < least_error ? error : least_error;
+        best_epoch = better ? Ints{} + epoch : best_epoch;
+        for (std::size_t i = 0; i < best.size(); ++i) best[i] = better ? weights[i].value : best[i];
+    }
+
+    void write_results() {
         const Doubles train_error = mean_squared_error(training);
-        std::copy(best.begin(), best.end(), weights.begin());
+        for (std::size_t i = 0; i < best.size(); ++i) weights[i].value = best[i];
         for_parameters([](const Floats& ours, int lane, float& theirs) { theirs = ours[lane]; });
         for (std::size_t i = 0; i < count; ++i) {
             batch.best_epoch[first + i] = best_epoch[i * span];
@@ -295,10 +308,30 @@ public:
     }
 };
 
+// Several groups take each stage in turn, so that their chains of operations overlap.
+void train_together(const Batch& batch, std::vector<Group>& groups) {
+    for (int done = 0; done < batch.epochs && !*batch.stop; ++done) {
+        for (const Group& group : groups) group.start_epoch();
+        for (std::size_t row = 0; row < batch.training_rows && !*batch.stop; ++row) {
+            for (const Group& group : groups) group.predict(row);
+            for (const Group& group : groups) group.learn(row);
+        }
+        for (Group& group : groups) group.keep_if_best(done + 1);
+    }
+    for (Group& group : groups) group.write_results();
+}
+
 }  // namespace
 
-void train_group(const Batch& batch, std::size_t first, int count) {
-    Group(batch, first, count).train();
+void train(const Batch& batch) {
+    const std::size_t together =
+        std::clamp<std::size_t>(cache_bytes / sizeof(Weight) / batch.parameters, 1, 4);
+    for (std::size_t first = 0; first < batch.networks && !*batch.stop;) {
+        std::vector<Group> groups;
+        for (; groups.size() < together && first < batch.networks; first += lanes)
+            groups.emplace_back(batch, first, std::min<std::size_t>(lanes, batch.networks - first));
+        train_together(batch, groups);
+    }
 }
 
 }  // namespace pylann::backprop::narrow

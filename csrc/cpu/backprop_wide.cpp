@@ -204,10 +204,7 @@ void run_epoch(const Batch& batch, const Layout& layout, const Learner* nets, in
     }
 }
 
-}  // namespace
-
-void train_group(const Batch& batch, std::size_t first, int count) {
-    const Layout layout(batch.widths, batch.layers);
+void train_group(const Batch& batch, const Layout& layout, std::size_t first, int count) {
     std::vector<Learner> nets;
     nets.reserve(count);
     for (int g = 0; g < count && !*batch.stop; ++g) nets.emplace_back(batch, layout, first + g);
@@ -253,10 +250,19 @@ void train_group(const Batch& batch, std::size_t first, int count) {
     }
 }
 
+}  // namespace
+
 std::size_t group_size(const std::int32_t* widths, int layers) {
     const Layout layout(widths, layers);
     const std::size_t bytes = 2 * (layout.parameters + layout.signals) * sizeof(Floats);
     return std::clamp<std::size_t>(group_bytes / bytes, 1, max_group);
+}
+
+void train(const Batch& batch) {
+    const Layout layout(batch.widths, batch.layers);
+    const std::size_t group = group_size(batch.widths, batch.layers);
+    for (std::size_t first = 0; first < batch.networks && !*batch.stop; first += group)
+        train_group(batch, layout, first, std::min(group, batch.networks - first));
 }
 
 }  // namespace pylann::backprop::wide
