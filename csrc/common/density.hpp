@@ -13,6 +13,7 @@ constexpr int count_shift = 42;
 constexpr int offset_steps = 4096;
 constexpr float tails_per_octave = 3.10628372f;  // 1 / log2(1.25)
 constexpr float spill_reach = 6.0f;
+constexpr double wide_bandwidth = 4.0;
 
 template <class I>
 struct Place {

@@ -109,6 +109,10 @@ float bin_neurons(Matrix<const T> z, Matrix<const T> outputs, density::NeuronBin
     I largest = {};
     for (Size j = 0; j < z.rows; ++j) {
         std::uint64_t* entries = histogram[j];
+        // A wide layer's histograms do not stay in cache from one batch to the next.
+        const std::uint64_t* next = histogram[std::min(j + 1, z.rows - 1)];
+        for (Size b = 0; b < std::min<Size>(bins.bins + 16, histogram.columns); b += 8)
+            __builtin_prefetch(next + b, 1);
         for (Size start = 0; start < z.columns; start += run) {
             const Size length = std::min(run, z.columns - start);
             std::int32_t bin[run], offset[run];
@@ -136,32 +140,6 @@ float bin_neurons(Matrix<const T> z, Matrix<const T> outputs, density::NeuronBin
     std::int32_t bits = 0;
     for (int lane = 0; lane < lanes; ++lane) bits = std::max(bits, +largest[lane]);
     return bit_cast<float>(bits);
-}
-
-void spill(Matrix<const double> centres, Matrix<const double> counts, const double* bandwidths,
-           Matrix<float> flow) {
-    const auto edges = static_cast<double>(flow.columns);
-    for (Size j = 0; j < flow.rows; ++j) {
-        float* across = flow[j];
-        std::fill_n(across, flow.columns, 0.0f);
-        if (!(bandwidths[j] > 0)) continue;
-        const double reach = density::spill_reach * bandwidths[j];
-        const auto inverse = static_cast<float>(1 / bandwidths[j]);
-        for (Size b = 0; b < centres.columns; ++b) {
-            const auto count = static_cast<float>(counts[j][b]);
-            if (count == 0) continue;
-            const double centre = centres[j][b];
-            const auto begin = static_cast<int>(density::clamp(centre - reach, 0.0, edges));
-            const auto end = static_cast<int>(density::clamp(centre + reach, 0.0, edges));
-            // Whole cells and the fraction stay apart, so float32 keeps the side of a near edge.
-            const auto cell = static_cast<int>(density::clamp(centre, 0.0, edges));
-            const auto fraction = static_cast<float>(centre - cell);
-            for (int e = begin; e < end; ++e) {
-                const float distance = static_cast<float>(e + 1 - cell) - fraction;
-                across[e] += count * density::crossing_share(distance * inverse);
-            }
-        }
-    }
 }
 
 #define INSTANTIATE(T)                                                                   \

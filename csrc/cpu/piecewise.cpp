@@ -1,42 +1,11 @@
 // Piecewise-linear evaluation (Eq. 3) and its error (Eq. 8), with lanes across rows.
-#include "common/piecewise.hpp"
+#include "cpu/piecewise.hpp"
 
 #include <algorithm>
 
 #include "cpu/lann.hpp"
-#include "cpu/simd.hpp"
 
 namespace pylann::cpu {
-
-namespace {
-
-// Each piece in turn overwrites the lanes that lie past its breakpoint.
-template <int Vectors, class T>
-PYLANN_INLINE void select_pieces(Piecewise<T> f, const T* in, T* out) {
-    simd::Vector<T> z[Vectors], y[Vectors];
-    for (int v = 0; v < Vectors; ++v) {
-        z[v] = simd::load(in + v * simd::lanes<T>);
-        y[v] = f.slope(0) * z[v] + f.intercept(0);
-    }
-    for (int piece = 1; piece < f.pieces; ++piece)
-        for (int v = 0; v < Vectors; ++v)
-            y[v] = z[v] > f.breakpoint(piece) ? f.slope(piece) * z[v] + f.intercept(piece) : y[v];
-    for (int v = 0; v < Vectors; ++v) simd::store(out + v * simd::lanes<T>, y[v]);
-}
-
-template <class T>
-void evaluate(Piecewise<T> f, const T* in, T* out, Size count) {
-    constexpr Size lanes = simd::lanes<T>;
-    Size i = 0;
-    // With more pieces than this, bisecting for each value beats visiting them all.
-    if (f.pieces <= 16 * lanes) {
-        for (; i + 4 * lanes <= count; i += 4 * lanes) select_pieces<4>(f, in + i, out + i);
-        for (; i + lanes <= count; i += lanes) select_pieces<1>(f, in + i, out + i);
-    }
-    for (; i < count; ++i) out[i] = f(in[i]);
-}
-
-}  // namespace
 
 template <class T>
 void piecewise(Matrix<const T> z, const std::int64_t* starts, const T* lines,
@@ -52,10 +21,10 @@ void piecewise(Matrix<const T> z, const std::int64_t* starts, const T* lines,
                                  static_cast<int>(starts[v + 1] - starts[v])};
             T* to = out[j] + first * rows;
             if (shared) {
-                evaluate(f, z[j], to, rows);
+                evaluate<4>(f, z[j], to, rows);
                 for (Size s = 1; s < end - first; ++s) std::copy_n(to, rows, to + s * rows);
             } else {
-                evaluate(f, z[j] + first * rows, to, (end - first) * rows);
+                evaluate<4>(f, z[j] + first * rows, to, (end - first) * rows);
             }
         }
     }

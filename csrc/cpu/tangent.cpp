@@ -2,6 +2,7 @@
 // the gains of one gap, with one candidate in each lane.
 #include <algorithm>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "cpu/lann.hpp"
@@ -20,10 +21,10 @@ class Search {
 public:
     explicit Search(tangent::Curve curve)
         : curve(curve),
-          gain(curve.size),
-          before(curve.size),
-          by_left(curve.size),
-          by_right(curve.size) {}
+          gain(curve.size + lanes),
+          before(curve.size + lanes),
+          by_left(curve.size + lanes),
+          by_right(curve.size + lanes) {}
 
     void start(const double* neuron_weights, std::int32_t* neuron_joined) {
         weights = neuron_weights;
@@ -34,9 +35,7 @@ public:
 
     // Adds the best tangent, and returns its gain.
     double advance(std::int32_t round) {
-        int best = 0;
-        for (int c = 1; c < curve.size; ++c) best = gain[c] > gain[best] ? c : best;
-        const double won = gain[best];
+        const auto [won, best] = greatest_gain();
         if (!(won > tangent::least_gain)) return 0;
         const int left = below(best), right = above(best), bend = absent_bend(left, right);
         add(best, round);
@@ -46,6 +45,20 @@ public:
     }
 
 private:
+    // And the first candidate that has it.
+    std::pair<double, int> greatest_gain() const {
+        V most = {}, start = {};
+        for (int c = 0; c < curve.size; c += lanes) {
+            const V some = simd::load(&gain[c]);
+            start = some > most ? simd::splat<double>(c) : start;
+            most = simd::max(some, most);
+        }
+        std::pair<double, int> best{0.0, 0};
+        for (int lane = 0; lane < lanes; ++lane)
+            best = std::max(best, {most[lane], -lane - static_cast<int>(start[lane])});
+        return {best.first, -best.second};
+    }
+
     void add(int point, std::int32_t round) {
         joined[point] = round;
         gain[point] = 0;
@@ -89,14 +102,17 @@ private:
                                  : !has_right ? infinity
                                               : tangent::joint(a, b);
         const double *z = curve.points, *phi = curve.values;
-        for (int p = left + 1; p < right; ++p) {
-            const double on_left = weights[p] * std::fabs(a.slope * z[p] + a.intercept - phi[p]);
-            const double on_right = weights[p] * std::fabs(b.slope * z[p] + b.intercept - phi[p]);
-            before[p] = z[p] <= old_joint ? on_left : on_right;
-            by_left[p] = z[p] <= old_joint ? 0 : on_right - on_left;
-            by_right[p] = z[p] <= old_joint ? on_left - on_right : 0;
+        for (int p = left + 1; p < right; p += lanes) {
+            const V point = padded(z, p), exact = padded(phi, p), weight = padded(weights, p);
+            const V on_left = weight * simd::abs(a.slope * point + a.intercept - exact);
+            const V on_right = weight * simd::abs(b.slope * point + b.intercept - exact);
+            simd::store(&before[p], point <= old_joint ? on_left : on_right);
+            simd::store(&by_left[p], point <= old_joint ? V{} : on_right - on_left);
+            simd::store(&by_right[p], point <= old_joint ? on_left - on_right : V{});
         }
-        for (int c = first; c < end; c += lanes) {
+        for (int next = first, start = left + 1; next < end; next += lanes) {
+            // The last vector overlaps the one before it, since a full one loads faster.
+            const int c = std::max(first, std::min(next, end - lanes));
             const Tangent<V> added = candidates(c, end);
             const V from = has_left ? tangent::joint(spread(a), added) : simd::splat(-infinity);
             const V to = has_right ? tangent::joint(added, spread(b)) : simd::splat(infinity);
@@ -106,8 +122,10 @@ private:
                 highest = std::max(highest, to[lane]);
             }
             V total = {};
-            int p = static_cast<int>(std::upper_bound(z + left + 1, z + right, lowest) - z);
-            for (; p < right && z[p] <= highest; ++p) {
+            // Neighbouring candidates begin to serve at nearby points.
+            while (start > left + 1 && z[start - 1] > lowest) --start;
+            while (start < right && z[start] <= lowest) ++start;
+            for (int p = start; p < right && z[p] <= highest; ++p) {
                 const V miss = simd::abs(added.slope * z[p] + added.intercept - phi[p]);
                 const V by_added = before[p] - weights[p] * miss;
                 total += z[p] <= from ? simd::splat(by_left[p])
@@ -115,6 +133,14 @@ private:
             }
             for (int lane = 0; lane < lanes && c + lane < end; ++lane) gain[c + lane] = total[lane];
         }
+    }
+
+    // With zeros past the last point.
+    V padded(const double* values, int first) const {
+        if (first + lanes <= curve.size) return simd::load(values + first);
+        V some = {};
+        for (int p = first; p < curve.size; ++p) some[p - first] = values[p];
+        return some;
     }
 
     Tangent<double> at(int p) const {
@@ -127,6 +153,9 @@ private:
 
     // Lanes past `end` repeat the last candidate.
     Tangent<V> candidates(int first, int end) const {
+        if (first + lanes <= end)
+            return {simd::load(curve.points + first), simd::load(curve.slopes + first),
+                    simd::load(curve.intercepts + first)};
         Tangent<V> all = {};
         for (int lane = 0; lane < lanes; ++lane) {
             const auto one = at(std::min(first + lane, end - 1));

@@ -1,5 +1,6 @@
 """Piecewise-linear functions (Eq. 3), alone and in the tables that the kernels take."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -56,13 +57,19 @@ class PieceTable:
     @property
     def sizes(self) -> np.ndarray:
         """Each function's number of pieces."""
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     def repeated(self, times: int) -> "PieceTable":
         """All the functions, so many times over."""
         if times == 1:
             return self
         return self.from_sizes(np.tile(self.sizes, times), np.tile(self.lines, (times, 1)))
+
+    @classmethod
+    def joined(cls, tables: Sequence["PieceTable"]) -> "PieceTable":
+        """The functions of all the tables, in their order."""
+        sizes = np.concatenate([table.sizes for table in tables])
+        return cls.from_sizes(sizes, np.concatenate([table.lines for table in tables]))
 
     @classmethod
     def from_sizes(cls, sizes: np.ndarray, lines: np.ndarray) -> "PieceTable":

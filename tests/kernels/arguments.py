@@ -23,6 +23,11 @@ def valid_calls():
         "bin_neurons": [real, real.copy(), -1.0, 4.0, 8, 1, 1.0, bins],
         "spill": [double, double.copy(), np.ones(2), real.copy()],
         "next_tangents": [np.ones((4, 6)).cumsum(1), 1, 4, double, joined, 1, np.ones((2, 9))],
+        "take_greatest": [double, which[0].copy(), which.copy()],
+        "chain_errors": [
+            *(np.array([2, 2]), np.ones(24, np.float32), np.array([0, 2]), lines, which),
+            *(real, real.copy(), real[0, :2].copy(), real.copy()),
+        ],
         "piecewise": [real, np.array([0, 2]), lines, which, real.copy()],
         "row_errors": [real, np.ones((2, 3), np.float32), real[0, :2].copy(), lines],
     }

@@ -18,4 +18,4 @@ def before_the_stop(model, data, **options):
         statistics = activation_statistics(f, chosen)
         evaluator = ErrorEvaluator(f)
         refinements = refinements_by(chosen, f, statistics, evaluator.scales)
-        yield Schedule(refinements, None, statistics), evaluator
+        yield Schedule(f.backend.host_kernels, refinements, None, statistics), evaluator

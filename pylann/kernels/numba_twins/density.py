@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pylann.kernels.jit import jit
-from pylann.kernels.protocol.lann import COUNT_SHIFT, OFFSET_STEPS, SPILL_REACH, TAIL_GROWTH
+from pylann.kernels.protocol.lann import COUNT_SHIFT, OFFSET_STEPS, TAIL_GROWTH
 
-__all__ = ["bin_columns", "bin_neurons", "gaussian_sums", "spill", "summarize_columns"]
+__all__ = ["bin_columns", "bin_neurons", "gaussian_sums", "summarize_columns"]
 
 # Numba widens to 64 bits unless told otherwise, which would halve the lanes.
 f32: Any = np.float32
@@ -41,7 +41,7 @@ def summarize_columns(samples: np.ndarray, first: int, summary: np.ndarray) -> N
 
 
 @jit(inline="always")
-def _clamp(value: Any, low: Any, high: Any) -> Any:
+def clamp(value: Any, low: Any, high: Any) -> Any:
     value = value if value > low else low
     return value if value < high else high
 
@@ -56,7 +56,7 @@ def bin_columns(
     for i in range(len(samples)):
         row = samples[i, first : first + len(low)]
         for j in range(len(row)):
-            position = _clamp((row[j] - low[j]) * scale[j], 0.0, bins - 0.5 / OFFSET_STEPS)
+            position = clamp((row[j] - low[j]) * scale[j], 0.0, bins - 0.5 / OFFSET_STEPS)
             places[j] = starts[j] + i32(position)
             offsets[j] = i32((position - i32(position)) * OFFSET_STEPS)
         for j in range(len(row)):
@@ -119,47 +119,13 @@ def bin_neurons(
             largest = max(largest, i32(f32(abs(value)).view(i32)))
             ratio = f32(abs(value * inverse_edge))
             octaves = _rough_log2(ratio.view(i32))
-            tail = i32(_clamp(octaves * f32(_TAILS_PER_OCTAVE), zero, last_tail))
+            tail = i32(clamp(octaves * f32(_TAILS_PER_OCTAVE), zero, last_tail))
             position = (f32(output_row[i]) - f32(low)) * f32(scale)
-            inner = i32(_clamp(position, first, last - one))
+            inner = i32(clamp(position, first, last - one))
             start = (last if value > zero else zero) if ratio > one else f32(inner)
             most = (first if ratio > one else one) * steps - one
             places[i] = i32(bins + 2 * tail + (value > zero)) if ratio > one else inner
-            offsets[i] = i32(_clamp((position - start) * steps, zero, most))
+            offsets[i] = i32(clamp((position - start) * steps, zero, most))
         for i in range(rows):
             entries[places[i]] += _ONE_SAMPLE + offsets[i]
     return i32(largest).view(f32)
-
-
-@jit(inline="always", fastmath=_FUSED)
-def _crossing_share(distance: Any) -> Any:
-    u = abs(distance)
-    tail = f32(-7.96010681e-06) + u * (f32(7.69856456e-07) + u * f32(-2.34268978e-08))
-    tail = f32(-0.00127790426) + u * (f32(0.000601191714) + u * (f32(-8.08621735e-06) + u * tail))
-    tail = f32(0.957603335) + u * (f32(-0.0477557071) + u * (f32(-0.0178464632) + u * tail))
-    for _ in range(4):
-        tail *= tail
-    return np.copysign(tail, distance) if u < f32(SPILL_REACH) else f32(0)
-
-
-@jit(fastmath=_FUSED)
-def spill(
-    centres: np.ndarray, counts: np.ndarray, bandwidths: np.ndarray, flow: np.ndarray
-) -> None:
-    edges = float(flow.shape[1])
-    flow.fill(0)
-    for j in range(len(flow)):
-        if not bandwidths[j] > 0:
-            continue
-        reach, inverse = SPILL_REACH * bandwidths[j], f32(1 / bandwidths[j])
-        for b, centre in enumerate(centres[j]):
-            count = f32(counts[j, b])
-            if count == 0:
-                continue
-            begin = int(_clamp(centre - reach, 0.0, edges))
-            across = flow[j, begin : int(_clamp(centre + reach, 0.0, edges))]
-            cell = int(_clamp(centre, 0.0, edges))
-            fraction = f32(centre - cell)
-            for e in range(len(across)):
-                distance = f32(i32(begin + e + 1 - cell)) - fraction
-                across[e] += count * _crossing_share(distance * inverse)

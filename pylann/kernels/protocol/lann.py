@@ -20,9 +20,15 @@ TAIL_GROWTH = 1.25
 
 # How many bandwidths away `spill` stops counting a sample.
 SPILL_REACH = 6.0
+# From a bandwidth of so many cells, `spill` may interpolate between the half cells. That errs by
+# 5e-5 of a count at most, which is less than binning does.
+WIDE_BANDWIDTH = 4.0
 
 # The round of a tangent that has not been added.
 ABSENT = 2**31 - 1
+
+# How many neurons' weights lie side by side for `chain_errors`. csrc/cpu/lann.hpp has the same.
+PANEL = 8
 
 
 class LannKernels(Protocol):
@@ -87,7 +93,7 @@ class LannKernels(Protocol):
         """The net mass that Gaussian smoothing carries upward across each edge between cells.
 
         `centres` and `counts` are (m, bins) float64, with `centres` and `bandwidths` (m,) measured
-        in cells. `flow` is (m, edges) float32, and flow[j, e] is for the edge at e + 1.
+        in cells, from 0 to edges + 1. `flow` is (m, edges) float32, and flow[j, e] is for the edge at e + 1.
         """
 
     def next_tangents(
@@ -111,6 +117,19 @@ class LannKernels(Protocol):
             joined: (m, P) int32, updated: the round in which each tangent was added, or ABSENT.
                 Each neuron has at least one.
             gains: each round's gain, or 0 where nothing was left to add.
+        """
+
+    def take_greatest(self, gains: np.ndarray, rounds: np.ndarray, taken: np.ndarray) -> int:
+        """Steps of Algorithm 2: each takes a round of the b neurons whose next gain is greatest.
+
+        Returns how many steps it made: fewer than asked for if a next gain is NaN, or none is
+        above 0. It runs on the host only.
+
+        Args:
+            gains: (m, R) float64, by neuron and round.
+            rounds: (m,) int32, updated: how many of its rounds each neuron has had.
+            taken: (steps, b) int32: each step's neurons by falling gain, the first of equals
+                first; −1 where too few were left.
         """
 
     def piecewise(
@@ -138,4 +157,30 @@ class LannKernels(Protocol):
         """errors[s, i] = Σ_c scale[c] · |outputs[c, s · n + i] − targets[c, i]|, all real.
 
         Returns the largest term of any sum, NaN aside.
+        """
+
+    def chain_errors(
+        self,
+        widths: np.ndarray,
+        panels: np.ndarray,
+        starts: np.ndarray,
+        lines: np.ndarray,
+        which: np.ndarray,
+        z: np.ndarray,
+        targets: np.ndarray,
+        scale: np.ndarray,
+        errors: np.ndarray,
+    ) -> float:
+        """`piecewise` and a product for each hidden layer, then `row_errors`, in S versions.
+
+        Only C++ has it. The other back ends take those steps one by one.
+
+        Args:
+            widths: (L + 1,) int64: those of the hidden layers, and the outputs.
+            panels: real, flat: for each product, (⌈outputs / PANEL⌉, inputs + 1, PANEL) weights,
+                with the biases as those of a last input.
+            starts, lines: as for `piecewise`, for all layers.
+            which: (S, hidden neurons) int32. It is quickest if neighbouring rows differ little.
+            z: (widths[0], n) real: the first hidden layer's values.
+            targets, scale, errors: as for `row_errors`, whose result is returned.
         """

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from pylann.data.rows import DEFAULT_MEMORY, open_rows
 from pylann.errors import PylannError
 from pylann.kernels import Array, select, thread_count
+from pylann.kernels.protocol.lann import PANEL
 from pylann.lann.forward.batches import Batches, KeptValues
 from pylann.lann.forward.protocol import AtSite, Changes, Gradients, Result, Tally, gradient_blocks
 from pylann.network import Network
@@ -16,6 +18,9 @@ from pylann.progress import Advance
 from pylann.sites import structure_of
 
 Visitor = Callable[[int, Array, Array], None]
+
+# With fewer inputs, multiplying a row again is quicker than gathering its scattered kept values.
+_LEAST_GATHERED_INPUTS = 400
 
 
 class DenseChain:
@@ -53,6 +58,16 @@ class DenseChain:
         self._kept = KeptValues(batches, network.widths[1], count) if keep else None
         self._filled: set[int] = set()
 
+    @cached_property
+    def panels(self) -> np.ndarray:
+        """The weights and biases after the first layer's, as `chain_errors` takes them."""
+        layers = []
+        for weights, biases in zip(self.network.weights[1:], self.network.biases[1:], strict=True):
+            padded = np.zeros((-(-len(biases) // PANEL) * PANEL, weights.shape[1] + 1), self.dtype)
+            padded[: len(biases), :-1], padded[: len(biases), -1] = weights, biases
+            layers.append(padded.reshape(-1, PANEL, padded.shape[1]).transpose(0, 2, 1))
+        return np.concatenate(layers, axis=None)
+
     def start(self, batch: int) -> Array:
         if self._kept is None or batch >= self._kept.count:
             z = self._first_layer(self.batches[batch])
@@ -67,7 +82,9 @@ class DenseChain:
     def start_on(self, rows: np.ndarray) -> Array:
         kept = self._kept
         is_kept = kept and len(self._filled) == kept.count and rows.max() < kept.rows
-        return kept.take(rows) if kept and is_kept else self._first_layer(rows)
+        if kept and is_kept and self.network.widths[0] >= _LEAST_GATHERED_INPUTS:
+            return kept.take(rows)
+        return self._first_layer(rows)
 
     def run(self, state: Array, at_site: AtSite, worker: int, first_site: int = 0) -> Array:
         z = state

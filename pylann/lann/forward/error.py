@@ -11,8 +11,8 @@ import numpy as np
 from pylann.data.rows import sample_indices
 from pylann.errors import PylannError
 from pylann.kernels import Array
+from pylann.lann.forward.comparison import compare, costs
 from pylann.lann.forward.dense import DenseChain, centred
-from pylann.lann.forward.protocol import StandIn
 from pylann.lann.pieces import PieceTable, Versions
 from pylann.network import Network
 
@@ -62,6 +62,7 @@ class ErrorEvaluator:
         self, f: DenseChain, scales: np.ndarray | None = None, relative: bool = False
     ) -> None:
         self.f, self.rows, self._targets, self._relative = f, f.rows, f.targets, relative
+        self.costs = costs(f)
         self.usual_sample = min(max(f.rows // 32, _LEAST_SAMPLE), _MOST_SAMPLE)
         self.scales = np.ones(f.outputs) if scales is None else scales
         if relative:
@@ -70,58 +71,68 @@ class ErrorEvaluator:
         self._weights = f.batches.arrays.put(1 / (self.scales * self._outputs), f.dtype)
 
     def measure(
+        self, sites: Sequence[Versions | PieceTable], refitted: Network | None = None
+    ) -> Measurement:
+        """One version, on all rows. g has f's weights, or else those of `refitted`."""
+        (error,), largest = self.measure_each(sites, None, refitted)
+        return Measurement(error, largest)
+
+    def measure_each(
         self,
         sites: Sequence[Versions | PieceTable],
         visit: RowVisitor | None = None,
         refitted: Network | None = None,
-    ) -> Measurement:
-        """One version, on all rows. Each thread shows `visit` its batches' errors, row by row.
+    ) -> tuple[list[float], float]:
+        """Each version's error on all rows, and the greatest |g − f| of any.
 
-        g has f's weights, or else those of `refitted`.
+        Each thread shows `visit` its batches' errors, as (versions, rows). Several versions
+        together round differently from each alone.
         """
         f = own = self.f
         if refitted:
             own = DenseChain(refitted if f.network is f.model else centred(refitted), f.batches)
-        g = StandIn.of(own, sites)
+        g = compare(own, sites, self._weights)
 
-        def run_batch(batch: int, worker: int) -> tuple[Array, Any]:
+        def run_batch(batch: int, worker: int) -> list[Array]:
             state = f.start(batch)
             # A copy of f's outputs, since g's run overwrites them.
             targets = self._targets[batch] if self._targets else 1 * f.run_f(batch, state, worker)
-            return self._errors(g.run(own.start(batch) if refitted else state, worker), targets)
+            state, blocks = own.start(batch) if refitted else state, g.blocks(targets.shape[1])
+            return [each for some in blocks for each in g.errors(state, targets, some, worker)]
 
-        def add_up(batch: int, errors: np.ndarray, largest: Any) -> tuple[float, float]:
+        def add_up(batch: int, *found: Any) -> tuple[np.ndarray, float]:
+            errors = np.concatenate(found[::2])
             if visit:
-                visit(f.batches[batch], errors[0])
-            return errors.sum(dtype=np.float64), float(largest)
+                visit(f.batches[batch], errors)
+            return errors.sum(axis=1, dtype=np.float64), float(max(found[1::2]))
 
-        totals, largest = zip(*f.batches.run_then(run_batch, add_up), strict=True)
+        sums, largest = zip(*f.batches.run_then(run_batch, add_up), strict=True)
         # An early version can overflow where the network does not.
-        error = math.fsum(totals) / self.rows if np.isfinite(totals).all() else math.inf
-        return Measurement(error, max(largest) * self._outputs)
+        totals = [math.fsum(s) if np.isfinite(s).all() else math.inf for s in np.transpose(sums)]
+        return [total / self.rows for total in totals], max(largest) * self._outputs
 
     def row_errors(self, sites: Sequence[Versions], rows: np.ndarray) -> np.ndarray:
         """(versions, len(rows)): each version's error on some rows."""
-        f, g, batches, targets = self.f, StandIn.of(self.f, sites), self.f.batches, self._targets
+        f, batches, targets = self.f, self.f.batches, self._targets
         assert targets
-        versions = sites[0].which.shape[1] if sites else 1
-        width = min(len(rows), batches.columns // min(versions, 8))
-        height = batches.columns // width
+        g = compare(f, sites, self._weights)
+        width = g.width(len(rows))
+        blocks = g.blocks(width)
         parts = [slice(start, start + width) for start in range(0, len(rows), width)]
-        errors = batches.arrays.empty((versions, len(rows)), f.dtype)
+        errors = batches.arrays.empty((g.versions, len(rows)), f.dtype)
 
         def start(part: int, worker: int) -> tuple[Any, Array]:
             return f.start_on(rows[parts[part]]), targets.take(rows[parts[part]])
 
         def run_block(index: int, worker: int) -> None:
             block, part = divmod(index, len(parts))
-            some = slice(block * height, (block + 1) * height)
+            some = blocks[block]
             state, wanted = started[part] if started else start(part, worker)
-            errors[some, parts[part]] = self._errors(g.run(state, worker, some), wanted)[0]
+            errors[some, parts[part]] = g.errors(state, wanted, some, worker)[0]
 
         # Only several blocks of versions have a use for keeping all parts' first layers.
-        started = batches.run(start, len(parts)) if versions > height else None
-        batches.run(run_block, -(-versions // height) * len(parts))
+        started = batches.run(start, len(parts)) if len(blocks) > 1 else None
+        batches.run(run_block, len(blocks) * len(parts))
         return batches.arrays.get(errors)
 
     def estimate(self, sites: Sequence[Versions], rows: int) -> tuple[np.ndarray, np.ndarray, int]:
@@ -146,12 +157,6 @@ class ErrorEvaluator:
             # One sum a row is little to fetch. Sums of bits are exact, and do not cancel as ±y do.
             digest.update(arrays.get(self._targets[batch].view(bits).sum(axis=0, dtype=bits)))
         return int.from_bytes(digest.digest())
-
-    def _errors(self, outputs: Array, targets: Array) -> tuple[Array, Any]:
-        """(versions, rows): each row's error; and the largest term of any."""
-        batches, rows = self.f.batches, targets.shape[1]
-        errors = batches.arrays.empty((outputs.shape[1] // rows, rows), self.f.dtype)
-        return errors, batches.backend.kernels.row_errors(outputs, targets, self._weights, errors)
 
     def _spreads(self) -> np.ndarray:
         """Each output's mean absolute deviation on the data; 0 where that is only rounding."""

@@ -3,14 +3,15 @@
 The order does not depend on the network's error, so it can run ahead of any measurement.
 """
 
-import heapq
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
 from pylann.activations import Activation
+from pylann.kernels import Kernels
 from pylann.lann.pieces import PieceTable, Versions, exact_lines
 from pylann.lann.refine.statistics import ActivationStatistics
 
@@ -62,55 +63,58 @@ class Schedule:
     """
 
     def __init__(
-        self, layers: Sequence[Refinements], per_step: int | None, statistics: ActivationStatistics
+        self,
+        kernels: Kernels,
+        layers: Sequence[Refinements],
+        per_step: int | None,
+        statistics: ActivationStatistics,
     ) -> None:
-        per_step = per_step or max(1, -(-sum(layer.neurons for layer in layers) // 100))
+        self._kernels, self._layers = kernels, layers
         self._statistics, self.groups = statistics, statistics.groups
         places = sorted((site, i) for i, group in enumerate(self.groups) for site in group)
         self._layer_of_site = [layer for _, layer in places]
-        self.layers, self._per_step = layers, per_step
+        # Neurons are numbered through all layers.
+        self._firsts = np.cumsum([0, *(layer.neurons for layer in layers)])
+        neurons = int(self._firsts[-1])
+        per_step = max(1, min(neurons, per_step or -(-neurons // 100)))
         most_pieces = max((layer.most_pieces for layer in layers), default=1)
         self.batch = max(16, min(2048, 2**20 // (per_step * most_pieces)))
-        # Equal gains pop in the order of the neurons.
-        self._queue = [
-            (-gain, layer, neuron, 0)
-            for layer, refinements in enumerate(layers)
-            for neuron, gain in enumerate(refinements.gains[:, 0].tolist())
-            if gain > 0
-        ]
-        heapq.heapify(self._queue)
-        self._steps, self.steps_a_round = 1, max(1.0, len(self._queue) / per_step)
+        self._rounds, self._gains = np.zeros(neurons, np.int32), np.zeros((neurons, 1))
+        for layer in range(len(layers)):
+            self._copy_gains(layer)
+        self.steps_a_round = max(1.0, np.count_nonzero(self._gains[:, 0] > 0) / per_step)
+        self._taken = np.full((1, per_step), -1, np.int32)
         self._kept_steps = range(0)
         self._kept: list[Versions] = []
-        self._taken = [np.empty((0, 2), np.int64) for _ in layers]
 
     def extend(self, steps: int) -> int:
         """Work out the first `steps` steps, and return how many of them exist."""
-        queue = self._queue
-        taken: list[list[int]] = [[] for _ in self.layers]
-        while self._steps < steps and queue:
-            best = [heapq.heappop(queue) for _ in range(min(self._per_step, len(queue)))]
-            for won, layer, neuron, done in best:
-                taken[layer] += (self._steps, neuron)
-                refinements = self.layers[layer]
-                while math.isnan(gain := refinements.gains.item(neuron, done + 1)):
-                    refinements.extend(-won)
-                    won /= 2
-                if gain > 0:
-                    heapq.heappush(queue, (-gain, layer, neuron, done + 1))
-            self._steps += 1
-        for layer, new in enumerate(taken):
-            if new:
-                self._taken[layer] = np.vstack([self._taken[layer], np.reshape(new, (-1, 2))])
-        return min(steps, self._steps)
+        parts, count = [self._taken], len(self._taken)
+        while count < steps and len(parts[-1]):
+            self._look_ahead(parts[-1][-1])
+            taken = np.empty((min(steps - count, self.batch), self._taken.shape[1]), np.int32)
+            parts.append(taken[: self._kernels.take_greatest(self._gains, self._rounds, taken)])
+            count += len(parts[-1])
+        if count > len(self._taken):
+            self._taken = np.concatenate(parts)
+        return min(steps, count)
 
-    def rounds(self, layer: int, steps: np.ndarray) -> np.ndarray:
-        """(neurons, len(steps)): each neuron's rounds so far, at these ascending steps."""
-        when, neuron = self._taken[layer].T
-        columns, neurons = len(steps) + 1, self.layers[layer].neurons
-        cell = neuron * columns + np.searchsorted(steps, when)
-        new = np.bincount(cell, minlength=neurons * columns).reshape(neurons, columns)
-        return np.cumsum(new[:, :-1], axis=1, dtype=np.int32)
+    def _look_ahead(self, taken: np.ndarray) -> None:
+        """Have the next gain worked out for each neuron of the last step."""
+        taken = taken[taken >= 0]
+        for neuron in taken[np.isnan(self._gains[taken, self._rounds[taken]])]:
+            layer, done = int(np.searchsorted(self._firsts[1:], neuron, "right")), self._rounds[neuron]
+            won = self._gains[neuron, done - 1]
+            while math.isnan(self._gains[neuron, done]):
+                self._layers[layer].extend(won)
+                self._copy_gains(layer)
+                won /= 2
+
+    def _copy_gains(self, layer: int) -> None:
+        own = self._layers[layer].gains
+        if (more := own.shape[1] - self._gains.shape[1]) > 0:
+            self._gains = np.hstack([self._gains, np.zeros((len(self._gains), more))])
+        self._gains[self._firsts[layer] : self._firsts[layer + 1], : own.shape[1]] = own
 
     def tables(self, step: int) -> tuple[PieceTable, ...]:
         """Every site at one step: function j is neuron j's, unless they all share one."""
@@ -135,15 +139,21 @@ class Schedule:
         return [Versions(layer.table, layer.which.take(columns, axis=1)) for layer in self._kept]
 
     def _tabulate(self, steps: np.ndarray) -> list[Versions]:
-        """Equal functions are listed once."""
-        layers = []
-        for index, layer in enumerate(self.layers):
-            rounds = self.rounds(index, steps)
-            changed = np.ones(rounds.shape, bool)
-            np.not_equal(rounds[:, 1:], rounds[:, :-1], out=changed[:, 1:])
-            distinct = np.flatnonzero(changed)
-            table = layer.table(distinct // len(steps), rounds.take(distinct))
-            which = np.cumsum(changed, dtype=np.int32).reshape(rounds.shape)
-            which -= 1
-            layers.append(Versions(table, which))
+        """Equal functions are listed once: by neuron, and then by the first step that has them."""
+        neurons, count, first = len(self._rounds), len(steps), steps[0] + 1
+        earlier = np.bincount(self._taken[:first].ravel() + 1, minlength=neurons + 1)[1:]
+        later = self._taken[first : steps[-1] + 1]
+        columns = np.searchsorted(steps, first + np.arange(len(later)))
+        # A place is a neuron and one of `steps`, as an index into all layers' `which`.
+        changes = np.sort((later * np.int64(count) + columns[:, np.newaxis])[later >= 0])
+        places = np.union1d(changes, np.arange(neurons + 1) * count)
+        owners = places[:-1] // count
+        rounds = earlier[owners] + changes.searchsorted(places[:-1], "right")
+        rounds -= changes.searchsorted(owners * count)
+        lasting, layers = np.diff(places), []
+        bounds = pairwise(owners.searchsorted(self._firsts))
+        for layer, neuron, (start, end) in zip(self._layers, self._firsts, bounds, strict=False):
+            table = layer.table(owners[start:end] - neuron, rounds[start:end])
+            which = np.arange(end - start, dtype=np.int32).repeat(lasting[start:end])
+            layers.append(Versions(table, which.reshape(-1, count)))
         return [layers[layer] for layer in self._layer_of_site]

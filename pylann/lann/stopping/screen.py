@@ -12,10 +12,11 @@ draws hardly vary, and rows with extreme errors are not missed.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from pylann.lann.forward.error import ErrorEvaluator, Measurement
+from pylann.lann.forward.error import ErrorEvaluator
 from pylann.lann.refine.schedule import Schedule
 
 # The shares of her wealth that a gambler stakes on a row, and how she divides it among them.
@@ -28,15 +29,17 @@ _LEAST_WEIGHT = 0.04
 _GREATEST_SHARE = 1 / 16
 _MOST_GROUPS = 2**21
 
-# Steps under test, in ascending order. `seen` counts the rows that each has been tested on.
+# Steps under test, in ascending order. `seen` counts the rows behind each estimate.
 _CANDIDATE = np.dtype(
     [
         ("step", np.int64),
         ("seen", np.int64),
         ("estimate", np.float64),
         ("standard_error", np.float64),
+        ("is_measured", np.bool_),
         ("log_wealth", np.float64, len(_STAKES)),
-    ]
+    ],
+    align=True,
 )
 
 
@@ -78,7 +81,7 @@ class Screen:
         self._bounds: np.ndarray | None = None
 
     def test(self, candidates: np.ndarray, rows: int) -> np.ndarray:
-        """The candidates after bets on `rows` more rows, with estimates from those rows alone."""
+        """The candidates after bets on `rows` more rows, which also improve their estimates."""
         sample, factors = self._draw(rows)
         tested = candidates.copy()
         errors = self._evaluator.row_errors(self._schedule.versions(tested["step"]), sample)
@@ -86,28 +89,33 @@ class Screen:
             draws = (errors * (factors / self._tolerance)).astype(np.float32)
             for bet, stake in enumerate(_STAKES):
                 tested["log_wealth"][:, bet] += np.log(1 - stake + stake * draws).sum(axis=1)
-            tested["estimate"] = self._tolerance * draws.mean(axis=1, dtype=np.float64)
-            spreads = draws.std(axis=1, dtype=np.float64)
-            tested["standard_error"] = self._tolerance * spreads / math.sqrt(rows)
-        tested["seen"] += rows
+            means = self._tolerance * draws.mean(axis=1, dtype=np.float64)
+            variances = self._tolerance**2 * draws.var(axis=1, dtype=np.float64) / rows
+            # Rows count equally, since a sample that missed the rare large errors looks precise.
+            old = np.where(tested["standard_error"] < np.inf, tested["seen"], 0)
+            share = old / (old + rows)
+            before = np.nan_to_num(share * tested["standard_error"])
+            tested["estimate"] = np.nan_to_num(share * tested["estimate"]) + (1 - share) * means
+            tested["standard_error"] = np.sqrt(before**2 + (1 - share) ** 2 * variances)
+        tested["seen"] = old + rows
         return tested
 
-    def measure(self, step: int) -> Measurement:
-        """Measure a step on all rows, and make it the reference."""
+    def measure(self, steps: Sequence[int] | np.ndarray) -> tuple[list[float], float]:
+        """`measure_each` of some steps, which together become the reference."""
         size, parts = self._group_rows, []
 
         def visit(batch: slice, errors: np.ndarray) -> None:
-            relative = errors / np.float64(self._tolerance)
+            relative = errors.mean(axis=0) / np.float64(self._tolerance)
             weights = np.fmin(relative, _GREATEST_SHARE * self._evaluator.rows) + _LEAST_WEIGHT
             groups = np.arange(batch.start, batch.stop) // size
             parts.append((batch.start, np.bincount(groups - groups[0], weights)))
 
-        measurement = self._evaluator.measure(self._schedule.versions([step]), visit)
+        measured = self._evaluator.measure_each(self._schedule.versions(steps), visit)
         self._bounds = np.zeros(-(-self._evaluator.rows // size) + 1)
         for row, sums in sorted(parts, key=lambda part: part[0]):
             self._bounds[1 + row // size :][: len(sums)] += sums
         np.cumsum(self._bounds, out=self._bounds)
-        return measurement
+        return measured
 
     def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Ascending rows, and the factor that makes each one's error estimate the mean of all."""

@@ -12,6 +12,7 @@ import numpy as np
 from pylann.errors import ToleranceNotReached
 from pylann.lann.forward.error import ErrorEvaluator, Errors, Measurement
 from pylann.lann.refine.schedule import Schedule
+from pylann.lann.stopping.choice import seem_within, worth_measuring
 from pylann.lann.stopping.screen import Screen, new_candidates, not_ruled_out, rebalance
 from pylann.progress import Advance
 
@@ -28,15 +29,13 @@ class Stop(NamedTuple):
 RISK = 1e-4
 
 _BLOCK_STEPS = 256
-# Each test of a block: its rows, and by how many standard errors a step must look within to end it.
-_WALK_TESTS = ((16, 3.0), (32, 2.0))
-_AIM_STEPS = 7
+# The rows of the first test, and of the next. Each further one doubles them.
+_WALK_ROWS, _LEAST_ROWS = 32, 128
 _SAMPLE_VALUES = 2**20
-# Products of another shape round differently, so close calls go to a true measurement.
-_CLOSE_CALL = 1.001
+# Steps that run together round differently, so a close call is measured alone.
+_CLOSE_CALL = 1.0001
 # The multiplications that may go into proving that no step is within: a few seconds of one core.
 _PROOF_WORK = 2**36
-_ACTIVATION_WORK = 32
 
 
 def exhaustive_stop(
@@ -79,11 +78,12 @@ class _Search:
     ) -> None:
         self._schedule, self._evaluator, self._tolerance = schedule, evaluator, tolerance
         self._screen, self._advance = Screen(schedule, evaluator, tolerance), advance
-        self._least = np.inf
+        self._measurements: dict[int, Measurement] = {}
         # Steps below `_tested` have a wealth. Those that a walk cut off wait with it for the next.
         self._tested, self._waiting = 0, new_candidates(0, 0)
         widths = evaluator.f.network.widths
         self._most_rows = max(64, 4 * _SAMPLE_VALUES // (widths[1] + widths[-1]))
+        self._most_together = max(1, min(schedule.batch, _SAMPLE_VALUES // evaluator.f.batches.size))
 
     def walk(self, start: int, least_steps: int) -> tuple[np.ndarray, int]:
         """Test steps from `start` on a few rows each, up to one that is likely to be within.
@@ -95,14 +95,12 @@ class _Search:
             first, end = end, self._schedule.extend(end + min(_BLOCK_STEPS, half))
             if first == end:
                 break
-            block, done = self._candidates_below(end), False
-            for rows, margin in _WALK_TESTS:
-                block = not_ruled_out(self._screen.test(block, rows), RISK) if len(block) else block
-                likely = self._below(block, margin) & (block["step"] >= start + least_steps - 1)
-                if done := bool(likely.any()):
-                    block, cut_off = np.split(block, [likely.argmax() + 1])
-                    self._waiting = np.concatenate([cut_off, self._waiting])
-                    end = int(block["step"][-1]) + 1
+            block = not_ruled_out(self._screen.test(self._candidates_below(end), _WALK_ROWS), RISK)
+            likely = seem_within(block, self._tolerance) & (block["step"] >= start + least_steps - 1)
+            if done := bool(likely.any()):
+                block, cut_off = np.split(block, [likely.argmax() + 1])
+                self._waiting = np.concatenate([cut_off, self._waiting])
+                end = int(block["step"][-1]) + 1
             found = np.concatenate([found, block])
             self._advance(end - first)
             if done:
@@ -118,69 +116,41 @@ class _Search:
 
     def settle(self, candidates: np.ndarray) -> Stop | None:
         """The first of the candidates that is within the tolerance, if any is."""
-        stop, chosen = None, self._aim(candidates["step"]) if len(candidates) else None
+        costs, total, rows = self._evaluator.costs, self._evaluator.rows, _LEAST_ROWS
         while len(candidates):
-            if chosen is None:
-                chosen = self._test_or_choose(candidates)
-                candidates = not_ruled_out(candidates, RISK)
+            if candidates["is_measured"][0]:
+                step, candidates = int(candidates["step"][0]), candidates[1:]
+                if (measurement := self._measure(step)).error <= self._tolerance:
+                    return Stop(step, measurement, self._tolerance)
                 continue
-            measurement = self._measure(chosen)
-            if measurement.error <= self._tolerance:
-                stop = Stop(chosen, measurement, self._tolerance)
-                candidates = candidates[candidates["step"] < chosen]
-            else:
-                candidates = candidates[candidates["step"] != chosen]
-                # The estimates that led here are suspect.
+            # Those after one that seems to be within can wait.
+            is_open = ~np.logical_or.accumulate(candidates["is_measured"])
+            unsure = candidates[: is_open.sum()]
+            rows = min(rows, self._most_rows, max(_WALK_ROWS, _SAMPLE_VALUES // len(unsure)))
+            chosen = worth_measuring(unsure, self._tolerance, costs, rows, total)
+            if len(chosen := chosen[: self._most_together]):
+                unsure[chosen] = self._measured(unsure[chosen])
+                # The estimates that led here are suspect, and the odds have changed.
                 candidates["standard_error"] = np.inf
-            rebalance(candidates)
-            chosen = None
-        return stop
-
-    def _aim(self, steps: np.ndarray) -> int:
-        """A step near the tolerance, to serve as the reference. A poor one costs only time."""
-        for rows in (self._evaluator.rows // 256, self._evaluator.rows // 64):
-            if len(steps) <= _AIM_STEPS or rows < 32:
-                continue
-            places = np.linspace(0, len(steps) - 1, _AIM_STEPS).astype(int)
-            probes = new_candidates(0, _AIM_STEPS)
-            probes["step"] = steps[places]
-            errors = self._screen.test(probes, min(rows, 2048, self._most_rows))["estimate"]
-            crossing = np.interp(self._tolerance, np.minimum.accumulate(errors)[::-1], places[::-1])
-            middle, reach = int(np.nan_to_num(crossing)), len(steps) // 6
-            steps = steps[max(0, middle - reach) : middle + reach + 1]
-        return int(steps[len(steps) // 2])
-
-    def _test_or_choose(self, candidates: np.ndarray) -> int | None:
-        """Return a step that is worth measuring, or else test some candidates, in place.
-
-        Steps that may be the stop come first. The others wait: it is their best reference.
-        """
-        total = self._evaluator.rows
-        plausible, likely = self._below(candidates, -1.5), self._below(candidates, 1.5)
-        if likely.any():
-            plausible[likely.argmax() + 1 :] = False
-        band = np.flatnonzero(plausible) if plausible.any() else np.arange(len(candidates))
-        seen = int(candidates["seen"][band].min())
-        group = band[candidates["seen"][band] < 2 * seen]
-        within = band[self._below(candidates[band], 0)]
-        if likely[band[0]] or (len(within) and len(group) * seen > total // 4):
-            return int(candidates["step"][within[0]])
-        if seen >= total // 2:
-            return int(candidates["step"][band[0]])
-        most = min(self._most_rows, _SAMPLE_VALUES // len(group))
-        if total <= min(most, 4 * seen):
-            candidates[group] = self._tested_on_all_rows(candidates[group])
-        else:
-            rows = min(max(64, seen * 2 // 3 // 32 * 32), most)
-            candidates[group] = self._screen.test(candidates[group], rows)
-        self._advance(0)
+                rebalance(candidates)
+                rows = max(_LEAST_ROWS, rows // 2)
+            else:
+                unsure[:] = self._screen.test(unsure, rows)
+                rows *= 2
+            candidates = not_ruled_out(candidates, RISK)
+            self._advance(0)
         return None
 
-    def _below(self, candidates: np.ndarray, standard_errors: float) -> np.ndarray:
-        """Which estimates, raised by so many standard errors, are within the tolerance."""
-        margins = candidates["standard_error"]
-        raised = candidates["estimate"] + standard_errors * np.where(margins < np.inf, margins, 0)
-        return np.where(margins < np.inf, raised <= self._tolerance, standard_errors < 0)
+    def _measured(self, candidates: np.ndarray) -> np.ndarray:
+        """The candidates after a pass over all rows."""
+        if len(candidates) == 1:
+            possible = self._measure(int(candidates["step"][0])).error <= self._tolerance
+        else:
+            errors, _ = self._screen.measure(candidates["step"])
+            possible = np.array(errors) <= _CLOSE_CALL * self._tolerance
+        candidates["is_measured"] = True
+        candidates["log_wealth"][~np.atleast_1d(possible)] = np.inf
+        return candidates
 
     def least_error(self, steps: int) -> float:
         """The least error measured, once the last step and the best of a spread are among them."""
@@ -199,8 +169,7 @@ class _Search:
 
         No error is negative, so a step is out once some rows have more than all may have together.
         """
-        total, widths = self._evaluator.rows, self._evaluator.f.network.widths[1:]
-        row_work = sum(a * (b + _ACTIVATION_WORK) for a, b in itertools.pairwise(widths))
+        total, row_work = self._evaluator.rows, self._evaluator.costs.first
         needed = total * self._tolerance / self._least
         by_chance = not_reached(self._tolerance, self._least, sampled=True)
         if steps * needed * row_work > _PROOF_WORK:
@@ -227,18 +196,15 @@ class _Search:
         raise not_reached(self._tolerance, self._least)
 
     def _measure(self, step: int) -> Measurement:
-        measurement = self._screen.measure(step)
-        self._least = min(self._least, measurement.error)
-        return measurement
+        """One step alone, as the exhaustive search would measure it."""
+        if step not in self._measurements:
+            (error,), largest = self._screen.measure([step])
+            self._measurements[step] = Measurement(error, largest)
+        return self._measurements[step]
 
-    def _tested_on_all_rows(self, candidates: np.ndarray) -> np.ndarray:
-        versions = self._schedule.versions(candidates["step"])
-        errors = self._evaluator.row_errors(versions, np.arange(self._evaluator.rows))
-        candidates["estimate"] = errors.mean(axis=1, dtype=np.float64)
-        candidates["standard_error"], candidates["seen"] = 0, self._evaluator.rows
-        possible = candidates["estimate"] <= _CLOSE_CALL * self._tolerance
-        candidates["log_wealth"][~possible] = np.inf
-        return candidates
+    @property
+    def _least(self) -> float:
+        return min(measurement.error for measurement in self._measurements.values())
 
 
 def not_reached(tolerance: float, least: float, sampled: bool = False) -> ToleranceNotReached:

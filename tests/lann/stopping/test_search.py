@@ -95,7 +95,7 @@ def test_the_rows_drawn_do_not_depend_on_the_threads():
     def estimate(threads):
         with before_the_stop(network, x, threads=threads, memory=2**24) as (schedule, evaluator):
             screen = Screen(schedule, evaluator, 0.1)
-            screen.measure(0)
+            screen.measure([0])
             return screen.test(new_candidates(0, 1), 64)["estimate"]
 
     assert estimate(1) == estimate(3)
@@ -103,12 +103,12 @@ def test_the_rows_drawn_do_not_depend_on_the_threads():
 
 @pytest.mark.parametrize("kind", ["plain", "a few extreme rows"])
 def test_few_steps_are_measured_on_all_rows(monkeypatch, kind):
-    network, measure, calls = random_network((5, 40, 40, 6)), ErrorEvaluator.measure, []
+    network, measure, calls = random_network((5, 40, 40, 6)), ErrorEvaluator.measure_each, []
     monkeypatch.setattr(
-        ErrorEvaluator, "measure", lambda *given: calls.append(1) or measure(*given)
+        ErrorEvaluator, "measure_each", lambda *given: calls.append(1) or measure(*given)
     )
     lann = pylann.build(network, DATA[kind](network, random_rows(30_000, 5)), 0.05)
-    assert len(calls) < lann.steps / 20
+    assert 0 < len(calls) < lann.steps / 20
 
 
 @pytest.mark.parametrize(("paired", "memory"), [(False, 2**29), (True, 2**29), (True, 2**20)])
@@ -122,14 +122,14 @@ def test_a_step_at_the_tolerance_is_dropped_no_more_often_than_the_risk(paired, 
         def share_dropped(tolerance):
             screen, dropped = Screen(schedule, evaluator, tolerance), 0
             if paired:
-                screen.measure(50)
+                screen.measure([50])
             for _ in range(100):
                 tested = screen.test(screen.test(new_candidates(60, 61), 32), 500)
                 dropped += not len(not_ruled_out(tested, risk=0.1))
             return dropped / 100
 
         screen = Screen(schedule, evaluator, error)
-        screen.measure(50)
+        screen.measure([50])
         (tested,) = screen.test(new_candidates(60, 61), 100_000)
         assert abs(tested["estimate"] - error) < min(4 * tested["standard_error"], 0.03 * error)
         assert share_dropped(error) <= 0.1

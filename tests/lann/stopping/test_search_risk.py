@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pylann import ToleranceNotReached
+from pylann.lann.forward.comparison import Costs
 from pylann.lann.forward.error import Measurement
 from pylann.lann.stopping import search as stopping
 from pylann.lann.stopping.screen import Screen
@@ -16,9 +17,9 @@ ROWS = 1000
 class Table:
     """Both the schedule and the evaluator of (steps, rows) errors."""
 
-    batch = 64
+    batch, costs = 64, Costs(first=10, further=4, call=100)
     f = SimpleNamespace(
-        batches=SimpleNamespace(memory=2**29), network=SimpleNamespace(widths=(1, 1, 1))
+        batches=SimpleNamespace(memory=2**29, size=ROWS), network=SimpleNamespace(widths=(1, 1, 1))
     )
 
     def __init__(self, errors, seed=0):
@@ -33,11 +34,12 @@ class Table:
     def row_errors(self, steps, rows):
         return self.errors[np.ix_(steps, rows)]
 
-    def measure(self, steps, visit=None):
-        (errors,) = self.errors[steps]
-        if visit:
-            visit(slice(0, self.rows), errors)
-        return Measurement(errors.mean(), errors.max())
+    def measure_each(self, steps, visit):
+        visit(slice(0, self.rows), self.errors[steps])
+        return list(self.errors[steps].mean(axis=1)), self.errors[steps].max()
+
+    def measure(self, steps):
+        return Measurement(self.errors[steps].mean(), self.errors[steps].max())
 
     def stop(self):
         return stopping.screened_stop(self, self, 1.0, lambda steps: None)[0]
