@@ -66,11 +66,21 @@ struct NeuronBins {
     }
 };
 
+// A bin and an offset in one number, for up to 2¹⁹ bins. D is double, or a vector of them.
+template <class I, class D>
+PYLANN_SHARED I column_position(D x, D low, D scale, std::int32_t bins) {
+    const double end = double{offset_steps} * bins - 0.5;
+    return convert<I>(clamp((x - low) * (scale * double{offset_steps}), 0.0, end));
+}
+
+PYLANN_SHARED Place<std::int32_t> place_of(std::uint32_t position) {
+    return {static_cast<std::int32_t>(position / offset_steps),
+            static_cast<std::int32_t>(position % offset_steps)};
+}
+
 PYLANN_SHARED Place<std::int32_t> column_place(double x, double low, double scale,
                                                std::int32_t bins) {
-    const double position = clamp((x - low) * scale, 0.0, bins - 0.5 / offset_steps);
-    const auto bin = static_cast<std::int32_t>(position);
-    return {bin, static_cast<std::int32_t>((position - bin) * offset_steps)};
+    return place_of(column_position<std::int32_t>(x, low, scale, bins));
 }
 
 // The share of a Gaussian that crosses an edge `distance` bandwidths above its centre, negative if

@@ -61,7 +61,8 @@ public:
                 const Layer& last = layers.back();
                 V sum = {};
                 for (Size c = 0; c < last.width; ++c) {
-                    const V g = simd::load(last.z[c].on + v), f = simd::load(last.outputs[c].on + v);
+                    const V g = simd::load(last.z[c].on + v),
+                            f = simd::load(last.outputs[c].on + v);
                     const V term = scale[c] * simd::abs(g - f);
                     sum += term;
                     largest = simd::max(term, largest);

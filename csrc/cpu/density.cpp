@@ -9,12 +9,12 @@ namespace pylann::cpu {
 namespace {
 
 // Columns are walked in tiles, with lanes across the tile.
-constexpr Size tile = 64;
+constexpr Size tile = 32;
 
 // A tile's rows are far apart in memory, where the processor does not prefetch by itself.
 template <class T>
 PYLANN_INLINE void prefetch_ahead(Matrix<const T> samples, Size row, Size first, Size width) {
-    const T* ahead = samples[std::min(row + 12, samples.rows - 1)] + first;
+    const T* ahead = samples[std::min(row + 32, samples.rows - 1)] + first;
     for (Size j = 0; j < width; j += 64 / sizeof(T)) __builtin_prefetch(ahead + j);
     __builtin_prefetch(ahead + width - 1);
 }
@@ -29,17 +29,21 @@ void summarize_columns(Matrix<const T> samples, Size first, Matrix<double> summa
         double origin[tile], sum[tile] = {}, squares[tile] = {};
         for (Size j = 0; j < width; ++j)
             origin[j] = least[j] = greatest[j] = samples[0][first + start + j];
-        for (Size i = 0; i < samples.rows; ++i) {
-            prefetch_ahead(samples, i, first + start, width);
-            const T* row = samples[i] + first + start;
-            for (Size j = 0; j < width; ++j) {
-                least[j] = simd::min(row[j], least[j]);
-                greatest[j] = simd::max(row[j], greatest[j]);
-                const double offset = row[j] - origin[j];
-                sum[j] += offset;
-                squares[j] += offset * offset;
+        const auto add_rows = [&](Size count) __attribute__((always_inline)) {
+            for (Size i = 0; i < samples.rows; ++i) {
+                prefetch_ahead(samples, i, first + start, count);
+                const T* row = samples[i] + first + start;
+                for (Size j = 0; j < count; ++j) {
+                    least[j] = simd::min(row[j], least[j]);
+                    greatest[j] = simd::max(row[j], greatest[j]);
+                    const double offset = row[j] - origin[j];
+                    sum[j] += offset;
+                    squares[j] += offset * offset;
+                }
             }
-        }
+        };
+        // With a known width, all sums stay in registers.
+        width == tile ? add_rows(tile) : add_rows(width);
         std::copy_n(least, width, summary[0] + start);
         std::copy_n(greatest, width, summary[1] + start);
         std::copy_n(sum, width, summary[2] + start);
@@ -51,21 +55,41 @@ template <class T>
 void bin_columns(Matrix<const T> samples, Size first, Size columns, const double* low,
                  const double* scale, Matrix<std::uint64_t> histogram) {
     const auto bins = static_cast<std::int32_t>(histogram.columns);
+    constexpr int lanes = simd::lanes<double>;
+    using D = simd::Vector<double>;
+    using I = simd::Vector<std::int32_t, lanes>;
+    // Places are found for a run of rows, and counted a column at a time, whose bins stay in cache.
+    constexpr Size run = 8;
     for (Size start = 0; start < columns; start += tile) {
         const Size width = std::min(tile, columns - start);
         std::uint64_t* entries[tile];
         for (Size j = 0; j < width; ++j) entries[j] = histogram[(start + j) % histogram.rows];
-        for (Size i = 0; i < samples.rows; ++i) {
-            prefetch_ahead(samples, i, first + start, width);
-            const T* row = samples[i] + first + start;
-            std::int32_t bin[tile], offset[tile];
-            for (Size j = 0; j < width; ++j) {
-                const auto place =
-                    density::column_place(row[j], low[start + j], scale[start + j], bins);
-                bin[j] = place.bin;
-                offset[j] = place.offset;
+        const double *lows = low + start, *scales = scale + start;
+        for (Size top = 0; top < samples.rows; top += run) {
+            const Size height = std::min(run, samples.rows - top);
+            std::int32_t positions[run][tile];
+            for (Size i = 0; i < height; ++i) {
+                prefetch_ahead(samples, top + i, first + start, width);
+                const T* row = samples[top + i] + first + start;
+                Size j = 0;
+                for (; j + lanes <= width; j += lanes) {
+                    const D x = convert<D>(simd::load<T, lanes>(row + j));
+                    simd::store(positions[i] + j,
+                                density::column_position<I>(x, simd::load(lows + j),
+                                                            simd::load(scales + j), bins));
+                }
+                for (; j < width; ++j)
+                    positions[i][j] = density::column_position<std::int32_t>(
+                        double{row[j]}, lows[j], scales[j], bins);
             }
-            for (Size j = 0; j < width; ++j) entries[j][bin[j]] += density::entry(offset[j]);
+            for (Size j = 0; j < width; ++j) {
+                std::uint64_t* own = entries[j];
+#pragma GCC unroll 8
+                for (Size i = 0; i < height; ++i) {
+                    const auto place = density::place_of(positions[i][j]);
+                    own[place.bin] += density::entry(place.offset);
+                }
+            }
         }
     }
 }

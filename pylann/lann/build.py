@@ -36,7 +36,9 @@ def add_pieces(model: Any, data: Any, options: Options, until: Until) -> LANN:
         refinements = refinements_by(options, f, statistics, error.scales)
 
         # Repeat: select the b neurons of greatest gain, add their tangents, find their next ones…
-        schedule = Schedule(f.backend.host_kernels, refinements, options.neurons_per_step, statistics)
+        schedule = Schedule(
+            f.backend.host_kernels, refinements, options.neurons_per_step, statistics
+        )
 
         # …until the error E(g; f) on the data is at most λ.
         stop = until(schedule, error)

@@ -78,7 +78,8 @@ def test_the_largest_offsets_fit_a_blocks_sums(both):
 
 
 def test_spill(both):
-    centres, counts = np.sort(15 * normal(4, 90)) + 35, np.round(9 * abs(normal(4, 90)))
+    centres = np.clip(np.sort(15 * normal(4, 90)) + 35, 0.01, 69.99)
+    counts = np.round(9 * abs(normal(4, 90)))
     bandwidths, flow = np.array([0, 0.01, 1, 30]), np.empty((4, 69), np.float32)
     ours, theirs = both("spill", centres, counts, bandwidths, flow)
     np.testing.assert_allclose(ours[3], theirs[3], atol=2e-3)

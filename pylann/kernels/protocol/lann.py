@@ -14,6 +14,7 @@ import numpy as np
 COUNT_SHIFT = 42
 OFFSET_STEPS = 4096
 MAX_BINNED_ROWS = 2**21
+MAX_COLUMN_BINS = 2**19
 
 # Each tail bin's edge is this many times the one before.
 TAIL_GROWTH = 1.25
@@ -93,7 +94,8 @@ class LannKernels(Protocol):
         """The net mass that Gaussian smoothing carries upward across each edge between cells.
 
         `centres` and `counts` are (m, bins) float64, with `centres` and `bandwidths` (m,) measured
-        in cells, from 0 to edges + 1. `flow` is (m, edges) float32, and flow[j, e] is for the edge at e + 1.
+        in cells, from 0 to edges + 1. `flow` is (m, edges) float32, and flow[j, e] is for the edge
+        at e + 1.
         """
 
     def next_tangents(

@@ -121,4 +121,6 @@ class _Fused:
     def errors(self, state: Array, targets: Array, some: slice, worker: int) -> tuple[Array, Any]:
         which, kernels = self._which[some], self._f.backend.kernels
         errors = np.empty((len(which), targets.shape[1]), targets.dtype)
-        return errors, kernels.chain_errors(*self._chain, which, state, targets, self._weights, errors)
+        return errors, kernels.chain_errors(
+            *self._chain, which, state, targets, self._weights, errors
+        )

@@ -8,13 +8,12 @@ import numpy as np
 from pylann.errors import PylannError
 from pylann.inputs import real_array
 from pylann.kernels import Array, Backend, run_tasks, select, thread_count
-from pylann.kernels.protocol.lann import COUNT_SHIFT, MAX_BINNED_ROWS, OFFSET_STEPS
+from pylann.kernels.protocol.lann import COUNT_SHIFT, MAX_BINNED_ROWS, MAX_COLUMN_BINS, OFFSET_STEPS
 
 # A bin's samples stand at their centroid, which errs by at most 1 / (8 · 14²) = 0.064% of the peak.
 _BINS_PER_BANDWIDTH = 14
 # In bandwidths. Past the first the kernel is below 3e-7 of its peak, past the second below 1e-297.
 _BINNED_REACH, _EXACT_REACH = 5.5, 37.0
-_MOST_BINS = 2**20
 _TILE_COLUMNS = 32
 _TASK_TERMS = 2**23
 # Fewer samples than this are done before another thread would wake.
@@ -125,7 +124,7 @@ class _Tile:
         high = np.clip(points.max() + margin, least, greatest)
         scale = _BINS_PER_BANDWIDTH / bandwidths
         bins = ((high - low) * scale).max() + 2
-        if exact or bins > min(rows, _MOST_BINS):
+        if exact or bins > min(rows, MAX_COLUMN_BINS):
             centres = self.arrays.sorted_columns(
                 self.values[:, self.first : self.first + self.width]
             )

@@ -103,7 +103,10 @@ class Schedule:
         """Have the next gain worked out for each neuron of the last step."""
         taken = taken[taken >= 0]
         for neuron in taken[np.isnan(self._gains[taken, self._rounds[taken]])]:
-            layer, done = int(np.searchsorted(self._firsts[1:], neuron, "right")), self._rounds[neuron]
+            layer, done = (
+                int(np.searchsorted(self._firsts[1:], neuron, "right")),
+                self._rounds[neuron],
+            )
             won = self._gains[neuron, done - 1]
             while math.isnan(self._gains[neuron, done]):
                 self._layers[layer].extend(won)

@@ -83,7 +83,9 @@ class _Search:
         self._tested, self._waiting = 0, new_candidates(0, 0)
         widths = evaluator.f.network.widths
         self._most_rows = max(64, 4 * _SAMPLE_VALUES // (widths[1] + widths[-1]))
-        self._most_together = max(1, min(schedule.batch, _SAMPLE_VALUES // evaluator.f.batches.size))
+        self._most_together = max(
+            1, min(schedule.batch, _SAMPLE_VALUES // evaluator.f.batches.size)
+        )
 
     def walk(self, start: int, least_steps: int) -> tuple[np.ndarray, int]:
         """Test steps from `start` on a few rows each, up to one that is likely to be within.
@@ -96,7 +98,9 @@ class _Search:
             if first == end:
                 break
             block = not_ruled_out(self._screen.test(self._candidates_below(end), _WALK_ROWS), RISK)
-            likely = seem_within(block, self._tolerance) & (block["step"] >= start + least_steps - 1)
+            likely = seem_within(block, self._tolerance) & (
+                block["step"] >= start + least_steps - 1
+            )
             if done := bool(likely.any()):
                 block, cut_off = np.split(block, [likely.argmax() + 1])
                 self._waiting = np.concatenate([cut_off, self._waiting])

@@ -8,6 +8,7 @@ import pytest
 from pylann import ToleranceNotReached
 from pylann.lann.forward.comparison import Costs
 from pylann.lann.forward.error import Measurement
+from pylann.lann.stopping import choice
 from pylann.lann.stopping import search as stopping
 from pylann.lann.stopping.screen import Screen
 
@@ -60,6 +61,9 @@ def misleading(decoys):
 @pytest.mark.parametrize("decoys", [3, 30])
 def test_the_stop_is_passed_no_more_often_than_the_risk(monkeypatch, decoys):
     monkeypatch.setattr(stopping, "RISK", 0.2)
+    # The longer it samples, the more chances the search has to go wrong.
+    monkeypatch.setattr(choice, "_TESTS_FOR_ALL", 0)
+    monkeypatch.setattr(choice, "_TESTS_FOR_NEAREST", 0)
     errors = misleading(decoys)
     stops = np.array([Table(errors, seed).stop() for seed in range(200)])
     assert stops.min() == decoys
