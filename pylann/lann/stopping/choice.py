@@ -29,7 +29,7 @@ def worth_measuring(
     if np.isinf(candidates["standard_error"]).all():
         return places[:0]
     is_tired, likely = candidates["seen"][0] > total, seem_within(candidates, tolerance)
-    end = likely.argmax() + 1 if likely.any() else None
+    end = int(likely.argmax()) + 1 if likely.any() else len(candidates)
     near = np.flatnonzero(seem_within(candidates[:end], tolerance, -_CLEAR))
     if not len(near):
         return places[: int(is_tired)]
@@ -37,7 +37,7 @@ def worth_measuring(
     # While the stop could be almost anywhere, a pass only serves as the samples' reference.
     size = size if len(near) <= 2 * size else 1
     within = seem_within(candidates[near], tolerance, 0)
-    end = min(len(near), within.argmax() + 1 + size // 3) if within.any() else len(near)
+    end = min(len(near), int(within.argmax()) + 1 + size // 3) if within.any() else len(near)
     nearest = near[max(0, end - size) :][:size]
     is_cheap = costs.of(len(nearest), total) <= _TESTS_FOR_NEAREST * test
     return nearest if is_cheap or is_tired or likely[near[0]] else places[:0]

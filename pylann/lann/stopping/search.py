@@ -83,9 +83,8 @@ class _Search:
         self._tested, self._waiting = 0, new_candidates(0, 0)
         widths = evaluator.f.network.widths
         self._most_rows = max(64, 4 * _SAMPLE_VALUES // (widths[1] + widths[-1]))
-        self._most_together = max(
-            1, min(schedule.batch, _SAMPLE_VALUES // evaluator.f.batches.size)
-        )
+        fitting = _SAMPLE_VALUES // evaluator.f.batches.size
+        self._most_together = max(1, min(schedule.batch, fitting))
 
     def walk(self, start: int, least_steps: int) -> tuple[np.ndarray, int]:
         """Test steps from `start` on a few rows each, up to one that is likely to be within.
@@ -98,9 +97,8 @@ class _Search:
             if first == end:
                 break
             block = not_ruled_out(self._screen.test(self._candidates_below(end), _WALK_ROWS), RISK)
-            likely = seem_within(block, self._tolerance) & (
-                block["step"] >= start + least_steps - 1
-            )
+            likely = seem_within(block, self._tolerance)
+            likely &= block["step"] >= start + least_steps - 1
             if done := bool(likely.any()):
                 block, cut_off = np.split(block, [likely.argmax() + 1])
                 self._waiting = np.concatenate([cut_off, self._waiting])
@@ -147,13 +145,13 @@ class _Search:
 
     def _measured(self, candidates: np.ndarray) -> np.ndarray:
         """The candidates after a pass over all rows."""
-        if len(candidates) == 1:
-            possible = self._measure(int(candidates["step"][0])).error <= self._tolerance
+        steps = candidates["step"].tolist()
+        if len(steps) == 1:
+            errors, most = [self._measure(steps[0]).error], self._tolerance
         else:
-            errors, _ = self._screen.measure(candidates["step"])
-            possible = np.array(errors) <= _CLOSE_CALL * self._tolerance
+            errors, most = self._screen.measure(steps)[0], _CLOSE_CALL * self._tolerance
         candidates["is_measured"] = True
-        candidates["log_wealth"][~np.atleast_1d(possible)] = np.inf
+        candidates["log_wealth"][np.array(errors) > most] = np.inf
         return candidates
 
     def least_error(self, steps: int) -> float:
@@ -179,7 +177,7 @@ class _Search:
         if steps * needed * row_work > _PROOF_WORK:
             raise by_chance
         stride = -(-total // min(max(8, math.ceil(needed / 2)), _SAMPLE_VALUES // _BLOCK_STEPS))
-        work, size = 0, min(_BLOCK_STEPS, self._schedule.batch)
+        work, size = 0.0, min(_BLOCK_STEPS, self._schedule.batch)
         for first in range(0, steps, size):
             block = np.arange(first, min(first + size, steps))
             sums = np.zeros(len(block))

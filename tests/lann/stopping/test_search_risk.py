@@ -55,7 +55,7 @@ def uneven(mean, bad_rows, seed):
 def misleading(decoys):
     """Steps that look within on a sample and are not, the stop, and steps well within."""
     steps = [uneven(1.5, 4, seed) for seed in range(decoys)]
-    return np.array([*steps, uneven(1, 500, decoys), *np.full((5, ROWS), 0.5)])
+    return np.array([*steps, uneven(1, 900, decoys), *np.full((5, ROWS), 0.5)])
 
 
 @pytest.mark.parametrize("decoys", [3, 30])
