@@ -1,6 +1,8 @@
 """How much a neuron's error matters at the outputs, depending on its pre-activation."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -51,16 +53,21 @@ def sensitivities(
 
     def add_up(found: Gradients) -> list[np.ndarray]:
         matched = len({z.shape[1] for z, _ in found}) == 1
-        for site, (z, gradient) in enumerate(found):
+        sampled = []
+        for z, gradient in found:
             if z.shape[1] > _MOST_SAMPLES:
                 some = sample_indices(z.shape[1], _MOST_SAMPLES)
-                found[site] = z[:, some], gradient[:, some]
-        roots = np.sqrt(sum(map(_effects, statistics.grids, found))) if matched else 1
+                z, gradient = z[:, some], gradient[:, some]
+            costs = gradient.astype(np.float64)
+            sampled.append((z, np.square(costs, out=costs)))
+        shares = 1 / np.sqrt(sum(map(_effects, statistics.grids, sampled))) if matched else 1
+        for _, costs in sampled:
+            costs *= shares
+            if not np.isfinite(costs.sum()):
+                np.nan_to_num(costs, copy=False, posinf=0)
         return [
-            _sums(
-                grid, z, np.nan_to_num(_squares(g) / roots, copy=False, posinf=0), statistics.shared
-            )
-            for grid, (z, g) in zip(statistics.grids, found, strict=True)
+            (_kinked_sums if grid.activation.kinks else _band_sums)(grid, *each, statistics.shared)
+            for grid, each in zip(statistics.grids, sampled, strict=True)
         ]
 
     with np.errstate(all="ignore"):
@@ -108,27 +115,28 @@ def _rare_rows(statistics: ActivationStatistics, site: int, seen: np.ndarray) ->
 
 def _effects(grid: Grid, found: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     """For each sample, the sum of a site's squared effects. A ReLU's error scales with its z."""
-    z, gradient = found
-    scales = z.std(axis=1, keepdims=True) if grid.activation.kinks else 1
-    return _squares(scales * gradient).sum(axis=0)
+    z, squares = found
+    return z.var(axis=1, dtype=np.float64) @ squares if grid.activation.kinks else squares.sum(0)
 
 
-def _sums(grid: Grid, z: np.ndarray, costs: np.ndarray, shared: bool) -> np.ndarray:
-    """(2, functions, bands or pieces, powers of z): sums over the samples, plain and with costs."""
-    if kinks := grid.activation.kinks:
-        size, bands, z = len(kinks) + 1, sum(z > kink for kink in kinks), z.astype(np.float64)
-        weights = [[None, z, z * z], [costs, costs * z, costs * z * z]]
-    else:
-        size, bands = _BANDS, np.minimum((_BANDS * grid.band(z)).astype(np.int64), _BANDS - 1)
-        weights = [[None], [costs]]
+def _band_sums(grid: Grid, z: np.ndarray, costs: np.ndarray, shared: bool) -> np.ndarray:
+    """(2, functions, bands, 1): the samples in each band, and the sum of their costs."""
     functions = 1 if shared else len(z)
-    cells = (bands + size * np.arange(functions)[:, np.newaxis]).ravel()
-    sums = [
-        [np.bincount(cells, w if w is None else w.ravel(), size * functions) for w in powers]
-        for powers in weights
-    ]
-    return np.swapaxes(sums, 1, 2).reshape(2, functions, size, -1)
+    bands = np.minimum((_BANDS * grid.band(z)).astype(np.int64), _BANDS - 1)
+    bands += _BANDS * np.arange(functions)[:, np.newaxis]
+    sums = [np.bincount(bands.ravel(), w, _BANDS * functions) for w in (None, costs.ravel())]
+    return np.reshape(sums, (2, functions, _BANDS, 1))
 
 
-def _squares(gradient: np.ndarray) -> np.ndarray:
-    return np.square(gradient, dtype=np.float64)
+def _kinked_sums(grid: Grid, z: np.ndarray, costs: np.ndarray, shared: bool) -> np.ndarray:
+    """(2, functions, pieces, 3): sums of 1, z and z² on each piece, plain and with costs."""
+    above: list[Any] = [True, *(z > kink for kink in grid.activation.kinks or ()), False]
+    z, sums = z.astype(np.float64), []
+    for from_here, from_next in pairwise(above):
+        on = (from_here ^ from_next).astype(np.float64)
+        z_on = z * on
+        plain = [on.sum(axis=1), z_on.sum(axis=1), np.vecdot(z_on, z_on)]
+        costly = [np.vecdot(costs, on), np.vecdot(costs, z_on), np.vecdot(costs * z_on, z_on)]
+        sums.append([plain, costly])
+    by_neuron = np.transpose(sums, (1, 3, 0, 2))
+    return by_neuron.sum(axis=1, keepdims=True) if shared else by_neuron
