@@ -63,6 +63,33 @@ def test_build_on_ten_times_the_rows(race, quick):
     assert lann.complexity == pytest.approx(others["a tenth of the rows"].complexity, rel=0.05)
 
 
+def test_build_on_a_thousand_rows(race, quick):
+    """Six builds each, since the search for the stop has luck."""
+    network, x = mnist_case("L3M100T", quick)
+
+    def builds(rows):
+        starts = range(1 if quick else 6)
+        return [pylann.build(network, x[i:][:rows], 0.1).complexity for i in starts]
+
+    few, others = race(lambda: builds(1000), {"all rows": lambda: builds(None)}, rounds=4)
+    assert few == pytest.approx(others["all rows"], rel=0.05)
+
+
+def test_build_on_wide_layers(race, quick):
+    """Five draws of the rows, likewise."""
+    network = random_network((256, 1536, 1536, 10))
+    rows = random_rows(300 if quick else 100_000, 256)
+    draws = np.split(rows, 1 if quick else 5)
+    lanns, others = race(
+        lambda: [pylann.build(network, x, 1 if quick else 0.05) for x in draws],
+        {"one forward pass": fastest_forward_pass(network, draws[0])},
+        rounds=2,
+        scale={"one forward pass": len(draws)},
+    )
+    error = abs(lanns[0](draws[0]) - others["one forward pass"]).mean()
+    assert error == pytest.approx(lanns[0].error, rel=1e-3)
+
+
 @pytest.mark.parametrize("megabytes", [64, 512])
 def test_memory_of_a_build(record, quick, megabytes):
     network, x = random_network((8, 200, 200, 1)), random_rows(5000 if quick else 2_000_000, 8)

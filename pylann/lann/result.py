@@ -13,7 +13,7 @@ from pylann.lann.analysis import patterns
 from pylann.lann.analysis.windows import Window, box
 from pylann.lann.counting import count_breakpoints, count_complexity
 from pylann.lann.forward import evaluation
-from pylann.lann.forward.dense import centred, open_chain
+from pylann.lann.forward.dense import open_chain
 from pylann.lann.forward.error import ErrorEvaluator
 from pylann.lann.forward.opening import errors_of
 from pylann.lann.general import GeneralModel
@@ -216,9 +216,8 @@ class LANN:
             True
         """
         if isinstance(self.model, Network):
-            network = centred(self.model) if self.output else self.model
-            with open_chain(network, data, backend, threads) as f:
-                f.model, errors = self.model, ErrorEvaluator(f, self.error_scales)
+            with open_chain(self.model, data, backend, threads, bool(self.output)) as f:
+                errors = ErrorEvaluator(f, self.error_scales)
                 return errors.measure(self.tables, refitted=self.refitted).error
         with self.model.open(self.tables, data, self._options(backend, threads)) as (f, tables):
             return errors_of(f, self.error_scales).measure(tables).error

@@ -6,15 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 
 import pylann
 from pylann import Network, PylannError
 from pylann.inputs import Inputs
 from tests.networks import random_network, random_rows
 
-VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version-1.lann"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+VERSION_1 = FIXTURES / "version-1.lann"
 
 
 def rewritten(path, save=np.savez, header=(), **arrays):
@@ -66,6 +69,31 @@ def test_a_file_of_version_1_opens():
     assert lann.complexity == pytest.approx(np.log(3))
     assert lann([0.25])[0, 0] == 1.5
     assert lann.error_on(np.linspace(-3, 3, 601)) == pytest.approx(lann.error)
+
+
+def test_a_file_of_version_2_opens_with_its_refitted_weights_and_certificate():
+    lann, (x, y) = pylann.load(FIXTURES / "version-2.lann"), np.mgrid[-1:1:41j, -1:1:41j]
+    assert (lann.tolerance, lann.method, lann.refitted is not None) == (0.1, "joint", True)
+    f = np.tanh(x + y / 2) + np.tanh(2 * y - x + 1) - np.tanh(2 * x + y)
+    misses = abs(lann(np.stack([x.ravel(), y.ravel()], axis=1))[:, 0] - f.ravel())
+    assert misses.mean() == pytest.approx(lann.error, rel=1e-4)
+    assert misses.max() <= lann.certificate.bound[0] <= 1.2 * misses.max()
+
+
+def convolution():
+    """2·tanh(x₀ − x₁/2) + 1 for each neighbouring pair of three inputs."""
+    model = nn.Sequential(nn.Conv1d(1, 1, 2), nn.Tanh(), nn.Conv1d(1, 1, 1))
+    for tensor, values in zip(model.parameters(), ([1, -0.5], [0], [2], [1]), strict=True):
+        tensor.data = torch.tensor(values, dtype=torch.float32).reshape(tensor.shape)
+    return model, torch.linspace(-3, 3, 600).reshape(200, 1, 3)
+
+
+def test_a_convolutional_file_of_version_2_opens_and_knows_its_model():
+    path, (model, x) = FIXTURES / "version-2-convolution.lann", convolution()
+    (pieces,) = pylann.load(path).pieces[0]
+    assert pylann.load(path).complexity == pytest.approx(3 * np.log(2 * (pieces - 1) + 1))
+    lann = pylann.load(path, model)
+    assert abs(lann.apply()(x) - model(x)).mean().item() == pytest.approx(lann.error, rel=1e-4)
 
 
 def test_a_newer_version_is_refused_by_name(tmp_path):

@@ -29,6 +29,7 @@ class DenseChain:
     Args:
         keep: whether many passes will follow, so that those values are worth keeping. The first
             pass must then check them.
+        centre: whether to take each row's mean from its outputs.
 
     Attributes:
         model: the network that the user has, whose outputs `network` may have centred.
@@ -37,8 +38,10 @@ class DenseChain:
 
     threads_in_batch = 1
 
-    def __init__(self, network: Network, batches: Batches, keep: bool = False) -> None:
-        self.model = self.network = network
+    def __init__(
+        self, model: Network, batches: Batches, keep: bool = False, centre: bool = False
+    ) -> None:
+        self.model, self.network = model, (network := centred(model) if centre else model)
         self.structure, self.batches, self.rows = structure_of(network), batches, len(batches.rows)
         self.sites, self.outputs, self.dtype = (
             self.structure.sites,
@@ -184,13 +187,17 @@ class DenseChain:
 
 @contextmanager
 def open_chain(
-    network: Network, data: Any, backend: str = "auto", threads: int | None = None
+    network: Network,
+    data: Any,
+    backend: str = "auto",
+    threads: int | None = None,
+    centre: bool = False,
 ) -> Iterator[DenseChain]:
     """`network` on `data`, ready for a pass."""
     chosen = select(backend)
     with open_rows(data, network, arrays=chosen.arrays) as rows, chosen.arrays.in_use():
         batches = Batches(rows, network.widths, chosen, thread_count(threads), DEFAULT_MEMORY)
-        yield DenseChain(network, batches)
+        yield DenseChain(network, batches, centre=centre)
 
 
 def centred(network: Network) -> Network:

@@ -12,7 +12,7 @@ from pylann.data.rows import sample_indices
 from pylann.errors import PylannError
 from pylann.kernels import Array
 from pylann.lann.forward.comparison import compare, costs
-from pylann.lann.forward.dense import DenseChain, centred
+from pylann.lann.forward.dense import DenseChain
 from pylann.lann.pieces import PieceTable, Versions
 from pylann.network import Network
 
@@ -90,7 +90,7 @@ class ErrorEvaluator:
         """
         f = own = self.f
         if refitted:
-            own = DenseChain(refitted if f.network is f.model else centred(refitted), f.batches)
+            own = DenseChain(refitted, f.batches, centre=f.network is not f.model)
         g = compare(own, sites, self._weights)
 
         def run_batch(batch: int, worker: int) -> list[Array]:

@@ -15,7 +15,7 @@ from pylann.inputs import WrongWidth, long_axes
 from pylann.isolation import random_state_kept
 from pylann.kernels import select, single_threaded_blas, thread_count
 from pylann.lann.forward.batches import Batches
-from pylann.lann.forward.dense import DenseChain, centred
+from pylann.lann.forward.dense import DenseChain
 from pylann.lann.forward.error import ErrorEvaluator, Errors
 from pylann.lann.options import Options
 from pylann.lann.refine.grid import histogram_width
@@ -133,9 +133,7 @@ def _open_chain(network: Network, rows: Rows, options: Options, keep: bool) -> I
     histograms = 8 * sum(network.widths[1:-1]) * histogram_width(options.grid_size) * keep
     with backend.arrays.in_use():
         batches = Batches(rows, network.widths, backend, threads, options.memory, histograms)
-        f = DenseChain(centred(network) if options.output else network, batches, keep)
-        f.model = network
-        yield f
+        yield DenseChain(network, batches, keep, centre=bool(options.output))
 
 
 def _checked(source: Source, rows: Rows) -> Network:

@@ -60,7 +60,7 @@ def screened_stop(
     start = 0
     for attempt in itertools.count():
         # Where samples mislead, walking ever further keeps the attempts few.
-        candidates, end = search.walk(start, 4 ** min(attempt, 8))
+        candidates, end = search.walk(start, 16 ** min(attempt, 4))
         if end == start:
             break
         if stop := search.settle(candidates):
