@@ -94,6 +94,14 @@ print(heavy & set(sys.modules) if pylann.kernels.instruction_sets() else {"threa
     assert result.stdout == "set()\n{'threadpoolctl'}\n", result.stderr
 
 
+def test_the_boolean_commands_load_neither_plots_nor_networks():
+    result = python("""
+import sys, pylann.cli.boolean, pylann.cli.sweep
+print({"pylann.plot", "pylann.lann", "pylann.models"} & set(sys.modules))
+""")
+    assert result.stdout == "set()\n", result.stderr
+
+
 ENDLESS = {
     "build": "pylann.build(network, random_rows(10**6, 4), 1e-3, exhaustive=True)",
     "proof": "pylann.output_range(network, -1, 1, max_boxes=10**7)",

@@ -7,7 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
-from pylann import boolean, plot
+from pylann import boolean
 from pylann.boolean.files import FORMATS, read_several
 from pylann.boolean.sweeps.driver import as_tables
 from pylann.boolean.sweeps.result import spread
@@ -18,7 +18,6 @@ from pylann.cli.options import backend_option, json_option, threads_option
 from pylann.cli.output import print_json, print_table
 from pylann.errors import PylannError
 from pylann.files import JOURNAL_ENDINGS, PICTURE, RUNS_CSV
-from pylann.plot.canvas import panels, picture_format, save_figure
 
 _FILE = click.Path(dir_okay=False)
 
@@ -136,6 +135,8 @@ def command(
     destinations.add(csv, RUNS_CSV)
     destinations.add(picture, PICTURE)
     if picture is not None:
+        from pylann.plot.canvas import picture_format  # Plots load all the code of a LANN.
+
         picture_format(picture)
     functions: Any
     read: dict[str, list[Any]] = {}
@@ -167,9 +168,16 @@ def command(
         if csv is not None:
             result.to_csv(csv)
         if picture is not None:
-            figure, (ax,) = panels(1, 1, (5.2, 3.6))
-            plot.generalization(result, ax=ax)
-            save_figure(figure, picture)
+            _draw(result, picture)
+
+
+def _draw(result: boolean.SweepResult, picture: str) -> None:
+    from pylann.plot import generalization
+    from pylann.plot.canvas import panels, save_figure
+
+    figure, (ax,) = panels(1, 1, (5.2, 3.6))
+    generalization(result, ax=ax)
+    save_figure(figure, picture)
 
 
 def _quasi_random(inputs: int, count: int, seed: int) -> np.ndarray:
