@@ -1,5 +1,6 @@
 """A user's vectorised function or torch module, called on rows of 0 and 1."""
 
+import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -62,12 +63,30 @@ def _widened(operands: Sequence[Any]) -> list[Any]:
     return [x.astype(np.int64) if dtype == np.int8 else x for x, dtype in pairs]
 
 
+def _takes_one_argument(function: Any) -> bool:
+    try:
+        # A decorator may supply arguments, so the signature that counts is its own.
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):  # Some compiled functions have none.
+        return True
+    try:
+        signature.bind(None)
+    except TypeError:
+        return False
+    return True
+
+
 @contextmanager
 def calling(function: Any, threshold: float | None) -> Iterator[Callable[[np.ndarray], np.ndarray]]:
     """Yield a function from (inputs, rows) int8 to the packed values of `function` on them."""
     if not callable(function):
         advice = "; boolean.formula reads an expression" if isinstance(function, str) else ""
         raise PylannError(f"function must be callable, not {type(function).__name__}{advice}")
+    if not _takes_one_argument(function):
+        raise PylannError(
+            "the function must take one argument, an array of (rows, inputs), as in "
+            "`lambda x: x[:, 0] & x[:, 1]`"
+        )
     if threshold is not None and not (isinstance(threshold, Real) and np.isfinite(threshold)):
         raise PylannError(f"threshold must be a finite number, not {threshold!r}")
     falses: set[int] = set()

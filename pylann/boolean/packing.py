@@ -1,5 +1,6 @@
 """Users' truth values, in any of their spellings, as packed words."""
 
+import os
 from collections.abc import Sized
 from contextlib import suppress
 from typing import Any
@@ -58,6 +59,8 @@ def _from_python(values: Any, what: str) -> np.ndarray:
         raise PylannError(f"{what} must be a sequence, or several of one length") from error
     if array.ndim == 0:
         advice = "; TruthTable.from_int reads a number's bits" if isinstance(values, int) else ""
+        advice = "; TruthTable.from_function tabulates a function" if callable(values) else advice
+        advice = "; boolean.read opens a file" if isinstance(values, os.PathLike) else advice
         raise PylannError(f"{what} must be a sequence, not {type(values).__name__}{advice}")
     return array
 

@@ -117,6 +117,17 @@ def test_read_each_reads_what_is_too_large_for_read(tmp_path, monkeypatch):
     assert list(boolean.read_each(tmp_path / "t.csv")) == list(map(TruthTable, HALF_ADDER))
 
 
+def xor(x):
+    return x[:, 0] ^ x[:, 1]
+
+
+@pytest.mark.parametrize("use", [TruthTable.from_function, boolean.estimate])
+def test_advice_about_a_function_of_several_arguments_works(use):
+    with pytest.raises(PylannError, match=r"one argument.*lambda x: x\[:, 0\] & x\[:, 1\]"):
+        use(lambda a, b: a & b, 2)
+    assert TruthTable.from_function(lambda x: x[:, 0] & x[:, 1], 2) == TruthTable("0001")
+
+
 def test_advice_about_values_works(tmp_path):
     frame = pytest.importorskip("pandas").DataFrame({"xor": [0, 1, 1, 0], "and": [0, 0, 0, 1]})
     column, partial = np.array([[0], [1], [1], [0]]), TruthTable("0110", care="1110")
@@ -125,6 +136,8 @@ def test_advice_about_values_works(tmp_path):
         (6, "from_int", TruthTable.from_int(6, inputs=2)),
         ("011-", "care=", partial),
         (str(tmp_path / "t.pla"), "boolean.read", boolean.read(tmp_path / "t.pla")),
+        (tmp_path / "t.pla", "boolean.read", boolean.read(tmp_path / "t.pla")),
+        (xor, "from_function", TruthTable.from_function(xor, 2)),
         (column, "array.T", column.T),
         (frame, "output column", frame["xor"]),
         (frame, r"to_numpy\(\)\.T", frame.to_numpy().T),
