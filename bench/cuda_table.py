@@ -8,7 +8,6 @@ import math
 import os
 import sys
 import time
-from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +15,7 @@ import pylann
 from bench.mnist import images
 from pylann import boolean, kernels
 from pylann.experiments.classifiers import MNIST_NETWORKS, train_classifier
+from pylann.kernels.protocol.backprop import parameter_count
 
 TABLE_1 = [(5,), (50,), (250,), (500,), (250, 5), (250, 10), (250, 25)]
 # JAX runs this share of the epochs, and its time is scaled up.
@@ -89,7 +89,7 @@ def jax_time(widths, tables, repeats, epochs):
     from bench.jax_backprop import compile_trainer
 
     random, tables = np.random.default_rng(0), np.repeat(tables, repeats, axis=0)
-    parameters = sum((inputs + 1) * neurons for inputs, neurons in pairwise(widths))
+    parameters = parameter_count(np.array(widths))
     weights = random.random((len(tables), parameters), np.float32) - 0.5
     rows = random.permuted(np.tile(np.arange(256, dtype=np.int32), (len(tables), 1)), axis=1)
     arrays = jax.device_put((weights, tables, rows[:, :128], rows[:, 128:192]))

@@ -12,6 +12,7 @@ import numpy as np
 
 from pylann.kernels.arrays import Array
 from pylann.kernels.cuda.gpu import Gpu
+from pylann.kernels.protocol.backprop import parameter_count
 
 # Enough blocks to fill a large GPU several times, within this many floats of weights and outputs.
 _BATCH_NETWORKS, _BATCH_FLOATS = 4096, 2**25
@@ -59,7 +60,7 @@ class CudaKernels:
         self._fill_last("count_flips", arguments)
 
     def networks_per_batch(self, widths: np.ndarray, row_passes: int) -> int:
-        parameters = int((widths[:-1].astype(np.int64) + 1) @ widths[1:])
+        parameters = parameter_count(widths)
         return max(1, min(_BATCH_NETWORKS, _BATCH_FLOATS // (parameters + 2 ** int(widths[0] + 1))))
 
     def train_networks(
