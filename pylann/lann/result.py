@@ -24,6 +24,7 @@ from pylann.lann.summary import DataSummary
 from pylann.lann.verify import relu
 from pylann.lann.verify.certificate import Certificate
 from pylann.models.dispatch import as_network
+from pylann.models.folding import NEEDS_DENSE
 from pylann.network import Network
 from pylann.notebook import as_columns, html_tables
 from pylann.sites import Site, Structure, structure_of
@@ -104,10 +105,7 @@ class LANN:
     def network(self) -> Network:
         """The dense chain f that it stands in for. For any other model this raises an error."""
         if not isinstance(self.model, Network):
-            raise UnsupportedModel(
-                "this needs one chain of fully connected layers, since it works on their weights, "
-                f"and this LANN is of {self.model}: use lann.apply(model) for g as a torch module"
-            )
+            raise UnsupportedModel(f"{NEEDS_DENSE}, and this LANN is of {self.model}")
         return self.model
 
     @property

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import compress
 from typing import Any
 
@@ -44,6 +45,7 @@ _ONE_CHAIN = (
     ": a Network is one chain of fully connected layers. For any other model, give pylann.build "
     "the live torch module or an ONNX export"
 )
+NEEDS_DENSE = "this needs a dense chain, which is one chain of fully connected layers"
 
 
 def fold(chain: Chain, activation: Activations = None) -> Network:
@@ -102,6 +104,16 @@ def split_head(ops: Sequence[Operation]) -> tuple[list[Operation], list[Operatio
 def cannot_read(name: str, where: str, advice: str = _ONE_CHAIN) -> UnsupportedModel:
     """The error for a part of a model that is no layer and no known activation."""
     return UnsupportedModel(f"cannot read {name}{where and ' in '}{where}{advice}")
+
+
+@contextmanager
+def dense_chain_needed() -> Iterator[None]:
+    """Read a model for work that no other kind will do for, and so advise no other way in."""
+    try:
+        yield
+    except UnsupportedModel as error:
+        error.args = (str(error).replace(_ONE_CHAIN, f": {NEEDS_DENSE}"),)
+        raise
 
 
 def compose(ops: Sequence[Operation], inputs: int) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,7 @@ from pylann.lann.options import Options
 from pylann.lann.refine.grid import histogram_width
 from pylann.models.agreement import Disagreement
 from pylann.models.dispatch import read_model, runnable_model
+from pylann.models.folding import dense_chain_needed
 from pylann.models.source import Source
 from pylann.network import Network
 
@@ -57,6 +58,8 @@ def open_model(
 ) -> Iterator[tuple[Any, Any]]:
     """A `Network` with its `Rows`, if `model` is a dense chain; else a module with its batches."""
     with ExitStack() as stack:
+        if only_dense:
+            stack.enter_context(dense_chain_needed())
         obstacle: PylannError | None = None
         stream = _Replayed(data) if isinstance(data, Iterator) else None
         data = data if stream is None else stream

@@ -15,6 +15,7 @@ from pylann.lann.analysis.windows import box
 from pylann.lann.verify.certificate import Certificate, OutputRange
 from pylann.lann.verify.search import MOST_BOXES, Extremes, Goal, Problem, attained_ranges, search
 from pylann.models.dispatch import read_model
+from pylann.models.folding import dense_chain_needed
 from pylann.network import Network
 from pylann.progress import progress_bar
 
@@ -39,21 +40,30 @@ def output_range(
     """The least and greatest value of each output of a dense chain over a box, with a proof.
 
     Args:
-        model, activation, layers, input_shape: as for `as_network`.
-        low, high: the box, (inputs,) or one number for all.
+        model: a dense chain, in any form that `as_network` takes.
+        low: the lower end of the box: a number for each input, or one for all.
+        high: its upper end, in the same form.
         gap: how far a proved end may lie beyond a value that was found, in the outputs' units.
             By default 10⁻⁶, or that share of a range below 1, or as little as rounding allows.
         head: a model with a head, such as a softmax, is refused unless this is False. The range
             is then that of the outputs before it.
+        activation: for a source that does not name it, as for `as_network`.
+        layers: the layers to use, as for `as_network`.
+        input_shape: the shape of one row, where the model leaves it open.
         max_boxes: how many parts of the box to bound at most; by default some seconds' worth. If
             that does not close the gap there is a warning, and the ends are still proved.
-        threads, progress: as for `build`.
+        threads: how many CPU threads to use; by default all cores.
+        progress: whether to show a progress bar; by default for long work on a terminal.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[2.0]]], [[0.0], [0.0]], "silu")
-    >>> found = output_range(net, -4, 1)
-    >>> found.low.round(4), found.high.round(4)
-    (array([-0.5569]), array([1.4621]))
+    Returns:
+        An `OutputRange`, with the proved ends and the inputs that come nearest to them.
+
+    Examples:
+        >>> import pylann
+        >>> net = pylann.Network([[[1.0]], [[2.0]]], [[0.0], [0.0]], "silu")
+        >>> found = pylann.output_range(net, -4, 1)
+        >>> found.low.round(4), found.high.round(4)
+        (array([-0.5569]), array([1.4621]))
     """
     gap = None if gap is None else positive_number(gap, "the gap")
     network, low, high = read_on_box(model, low, high, activation, layers, input_shape)
@@ -79,6 +89,7 @@ def output_range(
     return result
 
 
+@dense_chain_needed()
 def read_on_box(
     model: Any, low: Any, high: Any, *reading: Any
 ) -> tuple[Network, np.ndarray, np.ndarray]:

@@ -287,16 +287,24 @@ def test_the_model_and_the_random_state_are_left_as_they_were():
 
 
 def test_what_needs_a_dense_chain_says_so():
-    lann = pylann.build(lenet(), IMAGES, 0.1)
+    model = lenet()
+    lann = pylann.build(model, IMAGES, 0.1)
     for call in (
+        lambda: pylann.ablation(model, IMAGES),
+        lambda: pylann.build(model, IMAGES, 0.1, method="joint"),
+        lambda: pylann.output_range(model, 0, 1, input_shape=IMAGES.shape[1:]),
+        lambda: pylann.training.NeuronPruner(model, IMAGES, torch.optim.SGD(model.parameters())),
+        lambda: lann.certify(0, 1),
         lann.to_relu,
         lann.amplification,
         lambda: lann.affine(IMAGES),
         lambda: lann.count_regions(0, 1),
         lambda: pylann.error_propagation(lann, IMAGES),
     ):
-        with pytest.raises(UnsupportedModel, match="one chain of fully connected layers"):
+        with pytest.raises(UnsupportedModel, match="needs a dense chain") as refusal:
             call()
+        assert "pylann.build" not in str(refusal.value)
+        assert "lann.apply" not in str(refusal.value)
 
 
 def test_a_saved_lann_holds_no_weights_and_refuses_other_ones(tmp_path):
