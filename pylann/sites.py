@@ -17,8 +17,9 @@ class Site:
         neurons: its neurons or channels; 1 where it is not known along which axis they lie.
         calls: (level, positions): how many values each neuron has at that level, in one row. A
             level is the length of the longest chain of nonlinear calls that ends there.
-        before, after: (scale, shift) on φ's argument and on its result, where the model's own
-            function is a stretched φ, as in 2·tanh(3·x). A dense chain has them in its weights.
+        before: (scale, shift) on φ's argument, where the model's own function is a stretched φ,
+            as in 2·tanh(3·x). A dense chain has them in its weights.
+        after: the same on φ's result.
     """
 
     name: str

@@ -46,8 +46,10 @@ def backends() -> list[str]:
     Returns:
         A list of any of "cuda" (an NVIDIA GPU), "cpp" (compiled at installation) and "numba".
 
-    >>> "numba" in backends()
-    True
+    Examples:
+        >>> import pylann
+        >>> "numba" in pylann.backends()
+        True
     """
     usable = {"cuda": cuda.obstacle() is None, "cpp": instruction_sets(), "numba": True}
     return [name for name in usable if usable[name]]

@@ -98,11 +98,12 @@ def build(model: Any, data: Any, tolerance: float | None = None, **options: Any)
     Raises:
         ToleranceNotReached: if no piece is left to add.
 
-    >>> import numpy as np, pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
-    >>> lann = build(net, np.linspace(-3, 3, 601), tolerance=0.1)
-    >>> lann.pieces, round(lann.complexity, 4)
-    ((array([3]),), 1.0986)
+    Examples:
+        >>> import numpy as np, pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+        >>> lann = pylann.build(net, np.linspace(-3, 3, 601), tolerance=0.1)
+        >>> lann.pieces, round(lann.complexity, 4)
+        ((array([3]),), 1.0986)
     """
     chosen = Options(**options)
     return add_pieces(model, data, chosen, stop_rule(tolerance, chosen))
@@ -115,16 +116,19 @@ def complexity(
     """How nonlinear a network is on `data`: `build(model, data, tolerance, ...).complexity`.
 
     Args:
-        model, data, tolerance: as for `build`.
+        model: anything that `build` takes.
+        data: anything that `build` takes.
+        tolerance: the mean error to reach, as for `build`.
         {options}
 
     Returns:
         C, Eq. 23 of Hu et al. (2020). Compare it only at one tolerance, by one method. It is
         None for tokens, or rows that differ in size.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
-    >>> round(complexity(net, [-3, -2, -1, 0, 1, 2, 3], tolerance=0.1), 4)
-    1.0986
+    Examples:
+        >>> import pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+        >>> round(pylann.complexity(net, [-3, -2, -1, 0, 1, 2, 3], tolerance=0.1), 4)
+        1.0986
     """
     return build(model, data, tolerance, **options).complexity

@@ -59,13 +59,18 @@ def build_certified(
     """A LANN of few breakpoints that is proved to be within `max_error` on a whole box of inputs.
 
     Args:
-        model, activation, layers, input_shape: a dense chain, as for `as_network`.
-        low, high: the box, (inputs,) or one number for all.
+        model: a dense chain, in any form that `as_network` takes.
+        low: the lower end of the box: a number for each input, or one for all.
+        high: its upper end, in the same form.
         max_error: the most that |g − f| may be: one number, or one for each output.
         relative: `max_error` is a share of each output's range over the box.
         refit_weights: move the weights too. That is done where at most four inputs vary.
+        activation: for a source that does not name it, as for `as_network`.
+        layers: the layers to use, as for `as_network`.
+        input_shape: the shape of one row, where the model leaves it open.
         max_boxes: how many parts of the box each proof may bound; by default some seconds' worth.
-        threads, progress: as for `build`.
+        threads: how many CPU threads to use; by default all cores.
+        progress: whether to show a progress bar; by default for long work on a terminal.
 
     Returns:
         A `LANN` in float64, with the proof's result in `certificate`.
@@ -73,11 +78,12 @@ def build_certified(
     Raises:
         ToleranceNotReached: if no proof passed. The message gives the bound that was reached.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
-    >>> lann = build_certified(net, -3, 3, max_error=0.1)
-    >>> lann.breakpoints, bool(lann.certificate.bound[0] <= 0.1)
-    (2, True)
+    Examples:
+        >>> import pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+        >>> lann = pylann.build_certified(net, -3, 3, max_error=0.1)
+        >>> lann.breakpoints, bool(lann.certificate.bound[0] <= 0.1)
+        (2, True)
     """
     f, low, high = read_on_box(model, low, high, activation, layers, input_shape)
     wanted = vector(max_error, "max_error", f.widths[-1])

@@ -18,7 +18,8 @@ class Neuron:
 
     Attributes:
         breakpoints: (k − 1,), ascending.
-        slopes, intercepts: (k,).
+        slopes: (k,), one for each piece.
+        intercepts: (k,), the value of each piece's line at 0.
     """
 
     breakpoints: np.ndarray

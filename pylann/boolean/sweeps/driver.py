@@ -76,10 +76,11 @@ def sweep(
     Returns:
         A `SweepResult`, which holds every run and prints as a table of means.
 
-    >>> from pylann.boolean import symmetric_functions
-    >>> result = sweep(symmetric_functions(4), [(3,), (6, 2)], repeats=2, epochs=50)
-    >>> result.generalization.shape
-    (2, 32, 2)
+    Examples:
+        >>> from pylann.boolean import sweep, symmetric_functions
+        >>> result = sweep(symmetric_functions(4), [(3,), (6, 2)], repeats=2, epochs=50)
+        >>> result.generalization.shape
+        (2, 32, 2)
     """
     settings = Settings(seed, epochs, rate, momentum, split, initial_scale, bipolar)
     threads = thread_count(threads)

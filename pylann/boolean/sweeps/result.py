@@ -58,10 +58,11 @@ class SweepResult:
         names: each function's name, if any has one.
         settings: the seed, epochs and other arguments of the training.
 
-    >>> from pylann.boolean import sweep
-    >>> result = sweep(["00000001", "01101001"], [(3,)], repeats=4, epochs=5)  # AND and parity.
-    >>> result.generalization.shape, result.target_complexity
-    ((1, 2, 4), array([0.5, 1. ]))
+    Examples:
+        >>> from pylann.boolean import sweep
+        >>> result = sweep(["00000001", "01101001"], [(3,)], repeats=4, epochs=5)  # AND and parity.
+        >>> result.generalization.shape, result.target_complexity
+        ((1, 2, 4), array([0.5, 1. ]))
     """
 
     generalization: np.ndarray
@@ -124,6 +125,12 @@ class SweepResult:
 
         Returns:
             A `Comparison`, whose `difference` is positive if `first` does better.
+
+        Examples:
+            >>> from pylann.boolean import sweep, symmetric_functions
+            >>> result = sweep(symmetric_functions(3), [(1,), (6,)], repeats=2, epochs=20)
+            >>> result.compare(6, 1).difference == -result.compare(1, 6).difference
+            True
         """
         from scipy.special import stdtr
 

@@ -88,7 +88,16 @@ class ToleranceCurve:
         return _round_within(*self.stable_range) if self.stable_range else None
 
     def complexity_at(self, tolerance: float) -> float:
-        """C at the first measured step that is within `tolerance`; NaN if none is."""
+        """Read C off the curve.
+
+        Args:
+            tolerance: a mean error.
+
+        Returns:
+            C at the first measured step that is within `tolerance`. Below the curve's end no step
+            is, and the result is NaN, without a warning. To reach further, give `tolerance_curve`
+            a smaller tolerance.
+        """
         within = self.error <= positive_number(tolerance, "the tolerance")
         return float(self.complexity[within.argmax()]) if within.any() else math.nan
 

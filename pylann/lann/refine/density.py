@@ -51,13 +51,16 @@ def kde(
             Silverman's, σ·(0.75 n)^(−1/5).
         exact: sum over every sample. By default samples are binned first, which is far faster and
             within 0.1% of the peak density.
-        backend, threads: as for `build`.
+        backend: which kernels to run: "auto", "cuda", "cpp" or "numba".
+        threads: how many CPU threads to use; by default all cores.
 
     Returns:
         (p,) or (p, m) float64.
 
-    >>> kde([0.0], [0.0, 1.0], bandwidth=1).round(4)
-    array([0.3989, 0.242 ])
+    Examples:
+        >>> import pylann
+        >>> pylann.kde([0.0], [0.0, 1.0], bandwidth=1).round(4)
+        array([0.3989, 0.242 ])
     """
     chosen = select(backend)
     arrays, threads = chosen.arrays, chosen.arrays.threads(thread_count(threads))

@@ -182,15 +182,17 @@ def next_tangent_point(
         tangents: the pre-activations at which the neuron has tangents. It always has one at 0.
         grid: (p,) pre-activations: the candidates, and where the error is weighed.
         weights: (p,) the probability of each.
-        backend: as for `build`.
+        backend: which kernels to run: "auto", "cuda", "cpp" or "numba".
 
     Returns:
         The point and its gain, or (NaN, 0) if no tangent gains anything. A point beyond an
         inflection that has no tangent yet brings that one too, and has half their joint gain.
 
-    >>> point, gain = next_tangent_point("tanh", [0], [1, 2], [0.5, 0.5])
-    >>> point, round(gain, 4)
-    (2.0, 0.5713)
+    Examples:
+        >>> import pylann
+        >>> point, gain = pylann.next_tangent_point("tanh", [0], [1, 2], [0.5, 0.5])
+        >>> point, round(gain, 4)
+        (2.0, 0.5713)
     """
     curve = activation_named(activation)
     if curve.kinks is not None:

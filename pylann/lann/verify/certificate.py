@@ -19,14 +19,16 @@ class Certificate:
         bound: (outputs,). It is infinite where nothing could be proved.
         attained: (outputs,): the largest errors that were found. The truth is between the two.
         witness: (outputs, inputs): where each was found.
-        low, high: (inputs,).
+        low: (inputs,): the lower end of the box.
+        high: (inputs,): its upper end.
         boxes: how many parts of the box the proof bounded.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
-    >>> found = pylann.build(net, np.linspace(-3, 3, 601)).certify(-3, 3)
-    >>> bool(found.attained[0] <= found.bound[0] <= 1.01 * found.attained[0])
-    True
+    Examples:
+        >>> import numpy as np, pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "tanh")
+        >>> found = pylann.build(net, np.linspace(-3, 3, 601)).certify(-3, 3)
+        >>> bool(found.attained[0] <= found.bound[0] <= 1.01 * found.attained[0])
+        True
     """
 
     bound: np.ndarray
@@ -59,15 +61,19 @@ class OutputRange:
     """The least and greatest outputs of a network over a box, from `output_range`.
 
     Attributes:
-        low, high: (outputs,): no output lies outside these. That is proved.
-        least, greatest: (outputs,): the values that were found nearest to them.
-        argmin, argmax: (outputs, inputs): where those were found.
+        low: (outputs,): no output lies below this. That is proved.
+        high: (outputs,): no output lies above this. That is proved too.
+        least: (outputs,): the least values that were found.
+        greatest: (outputs,): the greatest values that were found.
+        argmin: (outputs, inputs): where each least value was found.
+        argmax: (outputs, inputs): where each greatest value was found.
         boxes: how many parts of the box the proof bounded.
 
-    >>> import pylann
-    >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "sin")
-    >>> pylann.output_range(net, 0, 3).argmax.round(2)
-    array([[1.57]])
+    Examples:
+        >>> import pylann
+        >>> net = pylann.Network([[[1.0]], [[1.0]]], [[0.0], [0.0]], "sin")
+        >>> pylann.output_range(net, 0, 3).argmax.round(2)
+        array([[1.57]])
     """
 
     low: np.ndarray

@@ -40,7 +40,8 @@ class Milp:
         constraints: a `LinearConstraint`, with the sparse matrix `A` between `lb` and `ub`.
         bounds: the variables' `Bounds`.
         integrality: (variables,): 1 for a binary, and else 0.
-        inputs, outputs: the numbers of the variables that are g's inputs and its outputs.
+        inputs: the numbers of the variables that are g's inputs.
+        outputs: the numbers of those that are its outputs.
     """
 
     constraints: LinearConstraint
