@@ -72,10 +72,10 @@ def test_a_file_of_version_1_opens():
 
 
 def test_a_file_of_version_2_opens_with_its_refitted_weights_and_certificate():
-    lann, (x, y) = pylann.load(FIXTURES / "version-2.lann"), np.mgrid[-1:1:41j, -1:1:41j]
-    assert (lann.tolerance, lann.method, lann.refitted is not None) == (0.1, "joint", True)
-    f = np.tanh(x + y / 2) + np.tanh(2 * y - x + 1) - np.tanh(2 * x + y)
-    misses = abs(lann(np.stack([x.ravel(), y.ravel()], axis=1))[:, 0] - f.ravel())
+    lann, x = pylann.load(FIXTURES / "version-2.lann"), np.mgrid[-1:1:41j, -1:1:41j].reshape(2, -1)
+    assert (lann.tolerance, lann.method, lann.refitted is not None) == (0.02, "joint", True)
+    (w0, w1, w2), (b0, b1, b2) = lann.network.weights, lann.network.biases
+    misses = abs(lann(x.T) - (np.tanh(np.tanh(x.T @ w0.T + b0) @ w1.T + b1) @ w2.T + b2))
     assert misses.mean() == pytest.approx(lann.error, rel=1e-4)
     assert misses.max() <= lann.certificate.bound[0] <= 1.2 * misses.max()
 
