@@ -7,6 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+# The values that a thread takes at a time, so that the bisection's many temporaries stay in cache.
+_CHUNK = 2**17
+
 
 class Pieces(torch.nn.Module):
     """One piecewise-linear function for each channel, or one for all, in plain torch operations.
@@ -36,6 +39,14 @@ class Pieces(torch.nn.Module):
 
     def forward(self, z: Tensor, axis: int | None = -1) -> Tensor:
         """Apply function v to channel v along `axis`, which a single function does not need."""
+        if _is_eager_on_cpu(z) and z.numel() > 2 * (size := _CHUNK * torch.get_num_threads()):
+            rows_are_channels = self.functions > 1 and axis is not None and axis % z.dim() == 0
+            if len(z) > 1 and not rows_are_channels:
+                chunks = z.split(max(1, size * len(z) // z.numel()))
+                return torch.cat([self._evaluate(chunk, axis) for chunk in chunks])
+        return self._evaluate(z, axis)
+
+    def _evaluate(self, z: Tensor, axis: int | None) -> Tensor:
         x = z.to(torch.promote_types(z.dtype, torch.float32))
         tables = self.lower, self.slopes, self.intercepts
         lower, slopes, intercepts = (table.to(x.dtype).flatten() for table in tables)
@@ -61,6 +72,12 @@ class Pieces(torch.nn.Module):
             return table.to(moved.device, torch.float32) if moved.itemsize < 4 else moved
 
         return super()._apply(convert, recurse)
+
+
+def _is_eager_on_cpu(z: Tensor) -> bool:
+    """A recorded graph must not depend on the size of the batch that it was recorded with."""
+    is_recording = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return not is_recording and type(z) is Tensor and z.device.type == "cpu"
 
 
 def _at(table: Tensor, index: Tensor) -> Tensor:

@@ -154,3 +154,25 @@ def test_a_language_model_exports_to_onnx(dynamo, tmp_path):
     (y,) = onnxruntime.InferenceSession(path).run(None, {k: x.numpy() for k, x in batch.items()})
     model.h[0].mlp.act = nn.Hardtanh()
     np.testing.assert_allclose(y, model(**batch)[0].detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_pieces_of_a_large_tensor_have_the_right_values_and_gradients(monkeypatch, axis):
+    monkeypatch.setattr("pylann.models.torch.general.pieces._CHUNK", 1)
+    lines = np.array([[-np.inf, 0, 0], [0, 1, 0], [-np.inf, -1, 0], [0, 1, 0]])  # ReLU, and |z|.
+    z = torch.randn(1001, 2, generator=torch.Generator().manual_seed(0)).requires_grad_()
+    expected = torch.stack([z[:, 0].relu(), z[:, 1].abs()], 1)
+    pieces = Pieces(np.array([0, 2, 4]), lines)
+    found = pieces(z.T, 0).T if axis == 0 else pieces(z, axis)
+    assert torch.equal(found, expected)
+    assert torch.equal(*(torch.autograd.grad(y.sum(), z)[0] for y in (found, expected)))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+def test_pieces_that_are_recorded_on_a_large_batch_take_any_other(monkeypatch):
+    monkeypatch.setattr("pylann.models.torch.general.pieces._CHUNK", 1)
+    relu = Pieces(np.array([0, 2]), np.array([[-np.inf, 0, 0], [0, 1, 0]]))
+    large, other = torch.ones(1001, 2), torch.linspace(-1, 1, 6).reshape(3, 2)
+    exported = torch.export.export(relu, (large,), dynamic_shapes=[{0: torch.export.Dim("rows")}])
+    for recorded in torch.jit.trace(relu, large), exported.module():
+        assert torch.equal(recorded(other), other.relu())
