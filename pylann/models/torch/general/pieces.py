@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# The values that a thread takes at a time, so that the bisection's many temporaries stay in cache.
-_CHUNK = 2**17
+# The values that a thread takes at a time, which keeps the bisection's many temporaries small. With
+# fewer, torch's threads wait for each other too often on a busy machine.
+_CHUNK = 2**20
 
 
 class Pieces(torch.nn.Module):
