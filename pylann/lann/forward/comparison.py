@@ -71,7 +71,9 @@ def _is_fused(f: DenseChain) -> bool:
 def _is_fused_alone(f: DenseChain) -> bool:
     # Where g is f itself, only f's own products give an error of exactly 0.
     is_curved = any(site.curve.kinks is None for site in f.sites)
-    return is_curved and all(each.size <= _MOST_FUSED_WEIGHTS for each in f.network.weights[1:])
+    is_small = all(each.size <= _MOST_FUSED_WEIGHTS for each in f.network.weights[1:])
+    # BLAS may have wider instructions than the baseline kernels.
+    return is_curved and is_small and f.backend.instruction_set != "baseline"
 
 
 def _blocks(versions: int, most: int) -> list[slice]:
