@@ -148,6 +148,12 @@ class ErrorEvaluator:
     def spread(self) -> float:
         return 1.0 if self._relative else float(self._spreads().mean())
 
+    def rounding(self) -> float:
+        """About how far rounding moves a row's error, by the size of f's outputs."""
+        assert self._targets
+        last_digits = float(np.finfo(self.f.dtype).eps) * abs(self._targets[0])
+        return 2 * float(self.f.batches.arrays.get(self._weights @ last_digits.mean(axis=1)))
+
     def seed(self) -> int:
         """A hash of f's outputs on all rows, in their order."""
         assert self._targets

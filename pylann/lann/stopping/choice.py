@@ -20,9 +20,12 @@ def seem_within(candidates: np.ndarray, tolerance: float, margin: float = _CLEAR
 
 
 def worth_measuring(
-    candidates: np.ndarray, tolerance: float, costs: Costs, rows: int, total: int
+    candidates: np.ndarray, tolerance: float, costs: Costs, rows: int, total: int, passes: int
 ) -> np.ndarray:
-    """The places of those to measure now; none, if a test on `rows` of `total` is a better buy."""
+    """The places of those to measure now; none, if a test on `rows` of `total` is a better buy.
+
+    `passes` counts those that the search has made so far.
+    """
     test, places = costs.of(len(candidates), rows), np.arange(len(candidates))
     if costs.of(len(candidates), total) <= _TESTS_FOR_ALL * test:
         return places
@@ -34,8 +37,8 @@ def worth_measuring(
     if not len(near):
         return places[: int(is_tired)]
     size = 1 + int((_SURCHARGE * costs.first + costs.call / total) / costs.further)
-    # While the stop could be almost anywhere, a pass only serves as the samples' reference.
-    size = size if len(near) <= 2 * size else 1
+    # While the stop could be almost anywhere, an early pass is only the samples' reference.
+    size = size if len(near) <= 2 * size or passes > 1 else 1
     within = seem_within(candidates[near], tolerance, 0)
     end = min(len(near), int(within.argmax()) + 1 + size // 3) if within.any() else len(near)
     nearest = near[max(0, end - size) :][:size]

@@ -32,8 +32,7 @@ _BLOCK_STEPS = 256
 # The rows of the first test, and of the next. Each further one doubles them.
 _WALK_ROWS, _LEAST_ROWS = 32, 128
 _SAMPLE_VALUES = 2**20
-# Steps that run together round differently, so a close call is measured alone.
-_CLOSE_CALL = 1.0001
+_CLOSE_CALL, _WORST_ROUNDING = 1.0001, 16
 # The multiplications that may go into proving that no step is within: a few seconds of one core.
 _PROOF_WORK = 2**36
 
@@ -56,28 +55,41 @@ def screened_stop(
     schedule: Schedule, evaluator: ErrorEvaluator, tolerance: float, advance: Advance
 ) -> Stop:
     """The same step, with nearly all the others ruled out on samples of rows."""
-    search = _Search(schedule, evaluator, tolerance, advance)
-    start = 0
-    for attempt in itertools.count():
-        # Where samples mislead, walking ever further keeps the attempts few.
-        candidates, end = search.walk(start, 16 ** min(attempt, 4))
-        if end == start:
-            break
-        if stop := search.settle(candidates):
-            return stop
-        start = end
-    if search.least_error(start) > tolerance:
-        return search.without_chance(start)
-    # The stop was passed, as when the tolerance is as small as the rounding of a sample.
+    rounding = evaluator.rounding()
+    # Over many rows it mostly averages out, but not if the tolerance is as small as it.
+    for slack in (rounding / math.sqrt(evaluator.rows), _WORST_ROUNDING * rounding):
+        search, start = _Search(schedule, evaluator, tolerance, slack, advance), 0
+        for attempt in itertools.count():
+            # Where samples mislead, walking ever further keeps the attempts few.
+            candidates, end = search.walk(start, 16 ** min(attempt, 4))
+            if end == start:
+                break
+            if stop := search.settle(candidates):
+                return stop
+            start = end
+        if search.least_error(start) > tolerance:
+            return search.without_chance(start)
+    # A step is within, and yet samples ruled it out twice.
     return exhaustive_stop(schedule, evaluator, tolerance, advance)
 
 
 class _Search:
+    """Steps that run together, or on a sample, round differently from a step alone on all rows.
+
+    So they are ruled out only if they miss the tolerance by more than `slack`.
+    """
+
     def __init__(
-        self, schedule: Schedule, evaluator: ErrorEvaluator, tolerance: float, advance: Advance
+        self,
+        schedule: Schedule,
+        evaluator: ErrorEvaluator,
+        tolerance: float,
+        slack: float,
+        advance: Advance,
     ) -> None:
         self._schedule, self._evaluator, self._tolerance = schedule, evaluator, tolerance
-        self._screen, self._advance = Screen(schedule, evaluator, tolerance), advance
+        self._limit, self._passes = _CLOSE_CALL * tolerance + slack, 0
+        self._screen, self._advance = Screen(schedule, evaluator, self._limit), advance
         self._measurements: dict[int, Measurement] = {}
         # Steps below `_tested` have a wealth. Those that a walk cut off wait with it for the next.
         self._tested, self._waiting = 0, new_candidates(0, 0)
@@ -97,7 +109,7 @@ class _Search:
             if first == end:
                 break
             block = not_ruled_out(self._screen.test(self._candidates_below(end), _WALK_ROWS), RISK)
-            likely = seem_within(block, self._tolerance)
+            likely = seem_within(block, self._limit)
             likely &= block["step"] >= start + least_steps - 1
             if done := bool(likely.any()):
                 block, cut_off = np.split(block, [likely.argmax() + 1])
@@ -129,7 +141,7 @@ class _Search:
             is_open = ~np.logical_or.accumulate(candidates["is_measured"])
             unsure = candidates[: is_open.sum()]
             rows = min(rows, self._most_rows, max(_WALK_ROWS, _SAMPLE_VALUES // len(unsure)))
-            chosen = worth_measuring(unsure, self._tolerance, costs, rows, total)
+            chosen = worth_measuring(unsure, self._limit, costs, rows, total, self._passes)
             if len(chosen := chosen[: self._most_together]):
                 unsure[chosen] = self._measured(unsure[chosen])
                 # The estimates that led here are suspect, and the odds have changed.
@@ -145,11 +157,11 @@ class _Search:
 
     def _measured(self, candidates: np.ndarray) -> np.ndarray:
         """The candidates after a pass over all rows."""
-        steps = candidates["step"].tolist()
+        steps, self._passes = candidates["step"].tolist(), self._passes + 1
         if len(steps) == 1:
             errors, most = [self._measure(steps[0]).error], self._tolerance
         else:
-            errors, most = self._screen.measure(steps)[0], _CLOSE_CALL * self._tolerance
+            errors, most = self._screen.measure(steps)[0], self._limit
         candidates["is_measured"] = True
         candidates["log_wealth"][np.array(errors) > most] = np.inf
         return candidates
@@ -187,7 +199,7 @@ class _Search:
                     raise by_chance
                 errors = self._evaluator.row_errors(self._schedule.versions(block), rows)
                 sums += errors.sum(axis=1, dtype=np.float64)
-                left = sums <= _CLOSE_CALL * self._tolerance * total
+                left = sums <= self._limit * total
                 block, sums = block[left], sums[left]
                 if not len(block):
                     break

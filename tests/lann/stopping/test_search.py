@@ -13,6 +13,16 @@ from tests.lann.building import before_the_stop
 from tests.networks import random_network, random_rows
 
 
+@pytest.fixture
+def passes(monkeypatch):
+    """A list that gets an entry for each pass over all rows."""
+    measure, calls = ErrorEvaluator.measure_each, []
+    monkeypatch.setattr(
+        ErrorEvaluator, "measure_each", lambda *given: calls.append(1) or measure(*given)
+    )
+    return calls
+
+
 def sorted_by_class(network, x):
     return x[np.argsort(network(x).argmax(axis=1), kind="stable")]
 
@@ -63,6 +73,24 @@ def test_a_tolerance_that_a_step_just_meets_is_not_passed(hidden, activation, ro
     assert pylann.build(network, x, tolerance).steps == np.argmax(errors <= tolerance)
 
 
+def test_the_rounding_of_large_outputs_does_not_move_the_stop():
+    plain, x = random_network((10, 100, 1), gain=1.5), random_rows(1000, 10)
+    network = plain.replaced(biases=[plain.biases[0], plain.biases[1] + np.float32(3000)])
+    with before_the_stop(network, x) as (schedule, evaluator):
+        assert evaluator.f.dtype == np.float32
+        steps = range(schedule.extend(2500))
+        errors = np.array([evaluator.measure(schedule.versions([s])).error for s in steps])
+    for tolerance in np.minimum.accumulate(errors)[1300::100]:
+        assert pylann.build(network, x, tolerance).steps == np.argmax(errors <= tolerance)
+
+
+def test_a_tolerance_below_the_rounding_takes_few_passes(passes):
+    network, x = random_network((10, 100, 100, 3), "relu"), random_rows(2000, 10)
+    lann = pylann.build(network, x, 1e-8, method="fitted", neurons_per_step=1)
+    assert lann.error == 0
+    assert 0 < len(passes) < lann.steps / 5
+
+
 def test_bad_rows_where_a_fixed_seed_would_look_first_do_not_move_the_stop():
     network, x = random_network((3, 8, 2)), random_rows(5000, 3) / 20
     x[np.random.default_rng(0).integers(len(x), size=16)] *= 100
@@ -102,13 +130,10 @@ def test_the_rows_drawn_do_not_depend_on_the_threads():
 
 
 @pytest.mark.parametrize("kind", ["plain", "a few extreme rows"])
-def test_few_steps_are_measured_on_all_rows(monkeypatch, kind):
-    network, measure, calls = random_network((5, 40, 40, 6)), ErrorEvaluator.measure_each, []
-    monkeypatch.setattr(
-        ErrorEvaluator, "measure_each", lambda *given: calls.append(1) or measure(*given)
-    )
+def test_few_steps_are_measured_on_all_rows(passes, kind):
+    network = random_network((5, 40, 40, 6))
     lann = pylann.build(network, DATA[kind](network, random_rows(30_000, 5)), 0.05)
-    assert 0 < len(calls) < lann.steps / 20
+    assert 0 < len(passes) < lann.steps / 20
 
 
 @pytest.mark.parametrize(("paired", "memory"), [(False, 2**29), (True, 2**29), (True, 2**20)])

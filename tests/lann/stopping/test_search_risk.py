@@ -26,6 +26,9 @@ class Table:
     def __init__(self, errors, seed=0):
         self.errors, self.rows, self.seed = errors, errors.shape[1], lambda: seed
 
+    def rounding(self):
+        return 0.0
+
     def extend(self, steps):
         return min(steps, len(self.errors))
 
