@@ -34,8 +34,7 @@ template <class T>
 auto bin_columns(View<const T> samples, Size first, View<const double> low,
                  View<const double> scale, View<std::uint64_t> histogram) {
     const auto out = histogram.matrix("histogram");
-    require(out.rows > 0 && out.columns > 0 && out.columns <= 1 << 19,
-            "too few or too many bins");
+    require(out.rows > 0 && out.columns > 0 && out.columns <= 1 << 19, "too few or too many bins");
     const Size columns = low.length("low");
     const double *lows = low.data("low", {columns}), *scales = scale.data("scale", {columns});
     return std::tuple{columns_of(samples, first, columns), first, columns, lows, scales, out};

@@ -56,8 +56,10 @@ def backward(
         gradients: Sequence[Any] = [None] * len(probes)
         if probes and y.requires_grad:
             signed = weights if weights.ndim > 1 else _with_signs(weights, y, seed)
+            # Given as `grad_outputs`, the weights would make torch import sympy, which is slow.
+            total = (y * signed.to(y)).sum()
             with suppress(RuntimeError):  # An operation may have no derivative.
-                gradients = torch.autograd.grad(y, probes, signed.to(y), allow_unused=True)
+                gradients = torch.autograd.grad(total, probes, allow_unused=True)
     # Without a gradient, values are weighed by their density alone.
     return y.detach(), [
         Probed(site, z, torch.ones_like(z) if gradient is None else gradient, axis)
