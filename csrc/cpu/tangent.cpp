@@ -55,7 +55,7 @@ private:
         }
         std::pair<double, int> best{0.0, 0};
         for (int lane = 0; lane < lanes; ++lane)
-            best = std::max(best, {most[lane], -lane - static_cast<int>(start[lane])});
+            best = std::max(best, {+most[lane], -lane - static_cast<int>(start[lane])});
         return {best.first, -best.second};
     }
 
