@@ -34,7 +34,7 @@ class Costs(NamedTuple):
         return self.call + rows * (self.first + (versions - 1) * self.further)
 
 
-class Comparison(Protocol):
+class VersionErrors(Protocol):
     """Some versions of g."""
 
     versions: int
@@ -49,7 +49,7 @@ class Comparison(Protocol):
         """(versions, rows): each row's error in some versions; and the largest term of any."""
 
 
-def compare(f: DenseChain, sites: Sequence[Versions | PieceTable], weights: Array) -> Comparison:
+def compare(f: DenseChain, sites: Sequence[Versions | PieceTable], weights: Array) -> VersionErrors:
     """With the functions of `sites` in place of f's activations, and the outputs so weighed."""
     layered = _LayerByLayer(f, StandIn.of(f, sites), weights)
     if not _is_fused(f) or (layered.versions == 1 and not _is_fused_alone(f)):

@@ -32,7 +32,10 @@ _BLOCK_STEPS = 256
 # The rows of the first test, and of the next. Each further one doubles them.
 _WALK_ROWS, _LEAST_ROWS = 32, 128
 _SAMPLE_VALUES = 2**20
-_CLOSE_CALL, _WORST_ROUNDING = 1.0001, 16
+# A step that misses the tolerance by less than this factor is measured alone.
+_CLOSE_CALL = 1.0001
+# How many times its estimate the rounding may be, in a second search.
+_WORST_ROUNDING = 16
 # The multiplications that may go into proving that no step is within: a few seconds of one core.
 _PROOF_WORK = 2**36
 
